@@ -1,0 +1,1 @@
+"""Adaptive network regularisation: the growth loop."""

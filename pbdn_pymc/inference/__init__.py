@@ -1,0 +1,1 @@
+"""Step methods, MAP and SGD for the declared models."""

@@ -1,0 +1,1 @@
+"""Compiled variates and conditionals: arrays in and out, no PyMC."""

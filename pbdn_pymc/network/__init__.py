@@ -1,0 +1,1 @@
+"""Fitted weights and what follows from them, without PyMC."""

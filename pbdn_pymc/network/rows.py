@@ -1,0 +1,49 @@
+"""Reading a matrix in dense, standardised chunks, whatever its storage."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+type Matrix = Any
+"""A (rows, features) NumPy array of any numeric type, a memory map, or a CSR matrix."""
+
+CHUNK_CELLS = 2**20
+
+
+def chunks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
+    """Yield slices that cover the rows, each of about `CHUNK_CELLS` cells."""
+    size = max(1, CHUNK_CELLS // max(1, cells_per_row))
+    for start in range(0, n_rows, size):
+        yield slice(start, min(start + size, n_rows))
+
+
+def dense(rows: Matrix) -> np.ndarray:
+    """Return the rows as a float64 array, which may share their memory."""
+    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The centre and spread of each column, both of shape (features,)."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Scaling":
+        """Measure the columns of X. A constant column gets scale 1, so it becomes zeros."""
+        n_rows, n_columns = X.shape
+        first = dense(X[:1])[0]  # measured from here, a constant column sums to exactly zero
+        parts = list(chunks(n_rows, n_columns))
+        mean = first + sum((dense(X[part]) - first).sum(axis=0) for part in parts) / n_rows
+        squares = sum(((dense(X[part]) - mean) ** 2).sum(axis=0) for part in parts)
+        spread = np.sqrt(squares / n_rows)
+        varies = spread > 4 * np.finfo(np.float64).eps * np.abs(mean)
+        return cls(mean, np.where(varies, spread, 1.0))
+
+    def apply(self, rows: Matrix) -> np.ndarray:
+        """Return the rows standardised, as a new float64 array."""
+        return (dense(rows) - self.mean) / self.scale

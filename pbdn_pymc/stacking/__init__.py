@@ -1,0 +1,1 @@
+"""Greedy stacking of iSHM layers, and the criteria that choose the depth."""
