@@ -1,0 +1,118 @@
+"""The encodings of one column. Each holds summaries of the training rows, never the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OneHotEncoder
+
+from pbdn_pymc.estimators.cells import (
+    NUMBER_GAPS,
+    as_text,
+    parse_numbers,
+    read_days,
+    read_numbers,
+)
+
+MAX_CATEGORIES = 1000
+
+# Neither can be a category, because categories are stripped and never empty.
+MISSING, OTHER = "", " "
+
+
+def enough_rows(n_rows: int) -> int:
+    """Return how many rows a category, or a column's gaps, need to get their own feature."""
+    return min(max(n_rows // 100, 2), 10)
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """Numbers, booleans, durations or dates. Gaps get the median, and a flag if common."""
+
+    name: str
+    is_date: bool
+    median: float
+    flags_gaps: bool
+
+    @classmethod
+    def of(cls, column: pd.Series, is_date: bool = False) -> "NumberColumn":
+        values = read_days(column) if is_date else read_numbers(column)
+        median = SimpleImputer(strategy="median").fit(values[:, None]).statistics_[0]
+        common = np.isnan(values).sum() >= enough_rows(len(values))
+        return cls(str(column.name), is_date, float(median), bool(common))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, f"{self.name} is missing") if self.flags_gaps else (self.name,)
+
+    def apply(self, column: pd.Series) -> np.ndarray:
+        values = read_days(column) if self.is_date else read_numbers(column)
+        gaps = np.isnan(values)
+        features = np.where(gaps, self.median, values)
+        return np.column_stack([features, gaps]) if self.flags_gaps else features[:, None]
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """An indicator for each level, or a single one where there are two levels.
+
+    The levels are the common categories, and `MISSING` and `OTHER` where gaps and rare
+    categories are common. A cell with no level gets each level's share of the training rows:
+    it is then an average row as far as this column goes.
+    """
+
+    name: str
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def of(cls, text: pd.Series) -> "CategoryColumn":
+        enough = enough_rows(len(text))
+        counts = text.value_counts().sort_index()
+        common = counts[counts >= enough].to_dict()
+        if len(common) > MAX_CATEGORIES:
+            raise ValueError(
+                f"Column {text.name!r} has {len(common):,} categories of {enough} rows or more, "
+                f"and the limit is {MAX_CATEGORIES:,}. Leave it out, group its values, or encode "
+                "it with sklearn.preprocessing.TargetEncoder."
+            )
+        pooled = {OTHER: counts[counts < enough].sum(), MISSING: text.isna().sum()}
+        rows = common | {level: count for level, count in pooled.items() if count >= enough}
+        total = sum(rows.values())
+        return cls(str(text.name), tuple(rows), tuple(float(n / total) for n in rows.values()))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        special = {MISSING: f"{self.name} is missing", OTHER: f"{self.name} is rare"}
+        names = tuple(special.get(level, f"{self.name}={level}") for level in self.levels)
+        return names[self._first :]
+
+    @property
+    def _first(self) -> int:
+        return int(len(self.levels) == 2)
+
+    def apply(self, column: pd.Series) -> sparse.csr_array:
+        rows, distinct = pd.factorize(as_text(column).fillna(MISSING))
+        known = np.arange(len(self.levels))
+        encoder = OneHotEncoder(categories=[known], handle_unknown="ignore").fit(known[:, None])
+        codes = self._codes(pd.Series(distinct))[rows, None]
+        average = sparse.csr_array(codes < 0) @ sparse.csr_array([self.shares])
+        return (sparse.csr_array(encoder.transform(codes)) + average)[:, self._first :]
+
+    def _codes(self, cells: pd.Series) -> np.ndarray:
+        """Return each cell's position among the levels, or -1."""
+        exact = {level: code for code, level in enumerate(self.levels)}
+        loose = {key: code for code, key in enumerate(_loosely(pd.Series(self.levels)))}
+        if MISSING in exact:
+            loose = dict.fromkeys(NUMBER_GAPS, exact[MISSING]) | loose
+        loose.setdefault(MISSING, loose.get("none", -1))  # pandas reads "None" as a gap
+        unseen = exact.get(OTHER, -1)
+        pairs = zip(cells, _loosely(cells), strict=True)
+        return np.array([exact.get(cell, loose.get(key, unseen)) for cell, key in pairs])
+
+
+def _loosely(text: pd.Series) -> pd.Series:
+    """Return keys under which "Male" is "male", and "007" is the 7 that a CSV reader made of it."""
+    return as_text(parse_numbers(text)).fillna(text.str.lower())
