@@ -1,0 +1,155 @@
+"""The growth loop: train an epoch, then let a rule change the widths."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import ceil, cos, pi
+
+import numpy as np
+
+from pbdn_pymc.anr.adam import Adam
+from pbdn_pymc.anr.gradient import compiled_gradient
+from pbdn_pymc.anr.rows import Rows, mean_loss
+from pbdn_pymc.anr.units import paying_units, random_layers, random_units
+from pbdn_pymc.model.anr import UNTEMPERED
+
+# A new unit is judged after at least this many steps, and at least an epoch.
+TRIAL_STEPS = 100
+# The share of the epochs in which the trial rule adds units. The rest lets them settle.
+GROWING_SHARE = 0.7
+# Below this mean squared error of a standardised target, a fit counts as exact.
+LEAST_VARIANCE = 1e-3
+# The automatic price: a unit must cut the loss by this share,
+LEAST_GAIN = 0.003
+# and by this much more of the log-likelihood for each weight, which fitting noise would not.
+NATS_PER_WEIGHT = 1.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The estimator's options, with every "auto" that depends only on the data resolved."""
+
+    widths: tuple[int, ...]
+    n_convolutions: int
+    rule: str
+    gamma: float | None
+    units_per_step: int | None
+    max_width: int
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_scale: float
+
+
+@dataclass
+class Growth:
+    """A network in training. `run` takes it through the plan's epochs.
+
+    Attributes
+    ----------
+    losses, widths : list
+        The mean training loss and the hidden widths after each epoch.
+    capped : set of int
+        The hidden layers that stood at ``max_width`` when the rule last chose to widen them.
+    """
+
+    rows: Rows
+    plan: Plan
+    rng: np.random.Generator
+    losses: list[float] = field(default_factory=list)
+    widths: list[tuple[int, ...]] = field(default_factory=list)
+    capped: set[int] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        rows, plan = self.rows, self.plan
+        sizes = (*plan.widths, rows.n_classes or 1)
+        self.adam = Adam.at(random_layers(rows.input_shape, sizes, plan.n_convolutions, self.rng))
+        self._sample = rows.sample(self.rng)
+        self._batches_per_epoch = ceil(len(rows) / plan.batch_size)
+        self._gradient = compiled_gradient(
+            plan.n_convolutions, len(plan.widths) - plan.n_convolutions, rows.n_classes is not None
+        )
+
+    @property
+    def variance(self) -> float:
+        """The model's variance: a regression's follows its loss, and classes are untempered."""
+        if self.rows.n_classes is not None:
+            return UNTEMPERED
+        return max(self.losses[-1], LEAST_VARIANCE) if self.losses else 1.0
+
+    @property
+    def gamma(self) -> float:
+        """The price of a unit, in mean loss."""
+        if self.plan.gamma is not None:
+            return self.plan.gamma
+        first = self.adam.layers.weights[0]
+        n_weights = first[..., 0].size + 1 + (self.rows.n_classes or 1)
+        nat = 2 * self.variance / len(self.rows)
+        return LEAST_GAIN * max(self.losses[-1], LEAST_VARIANCE) + NATS_PER_WEIGHT * n_weights * nat
+
+    def run(self, advance: Callable[[str], None]) -> None:
+        """Train, and call `advance` with a description after each epoch."""
+        plan = self.plan
+        trial_epochs = ceil(TRIAL_STEPS / self._batches_per_epoch)
+        for epoch in range(1, plan.epochs + 1):
+            self._train_epoch()
+            self.losses.append(self.measure())
+            last = epoch == plan.epochs
+            if plan.rule == "trial" and (epoch % trial_epochs == 0 or last):
+                self._take_back()
+                grows = epoch <= GROWING_SHARE * plan.epochs
+            else:
+                fall = self.losses[-2] - self.losses[-1] if epoch > 1 else np.inf
+                grows = plan.rule == "paper" and fall > self.gamma and not last
+            self.widths.append(self.adam.layers.widths)
+            advance(f"loss {self.losses[-1]:.4g}, widths {'-'.join(map(str, self.widths[-1]))}")
+            if grows:
+                self._widen(int(self.rng.integers(len(plan.widths))))
+
+    def measure(self) -> float:
+        """Return the mean loss: on the sample, or on every row under the paper's rule."""
+        inputs, target = self._sample
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.plan.rule == "paper" and len(target) < len(self.rows):
+                loss = self.rows.loss(self.adam.layers)
+            else:
+                loss = mean_loss(self.adam.layers.forward(inputs), target)
+        if not np.isfinite(loss):
+            raise ValueError(
+                f"Training diverged: the loss is {loss}. Lower learning_rate from "
+                f"{self.plan.learning_rate:g}."
+            )
+        return loss
+
+    def _train_epoch(self) -> None:
+        plan, adam = self.plan, self.adam
+        numbers = len(self.rows), self.variance, plan.weight_scale
+        fixed = (*(np.array(number, np.float32) for number in numbers), *adam.layers.arrays)
+        n_steps = plan.epochs * self._batches_per_epoch
+        for inputs, target in self.rows.batches(plan.batch_size, self.rng):
+            rate = plan.learning_rate * (1 + cos(pi * adam.steps / n_steps)) / 2
+            adam.step(self._gradient(inputs, target, *fixed), rate)
+
+    def _take_back(self) -> None:
+        values, target = self._sample
+        before, price = self.adam.layers.widths, self.gamma
+        ridge = self.variance / (len(self.rows) * self.plan.weight_scale**2)
+        for index in range(len(before)):
+            values = self.adam.layers.forward(values, index, index + 1)
+            kept, layers = paying_units(self.adam.layers, index, values, target, price, ridge)
+            if len(kept) < before[index]:
+                self.adam.keep_units(index, kept, layers)
+                values = values.take(kept, -1)
+        if self.adam.layers.widths != before:
+            self.losses[-1] = self.measure()
+
+    def _widen(self, index: int) -> None:
+        *inputs, width = self.adam.layers.weights[index].shape
+        wanted = self.plan.units_per_step or (
+            max(1, width // 4) if self.plan.rule == "trial" else 1
+        )
+        count = min(wanted, self.plan.max_width - width)
+        if count:
+            self.capped.discard(index)
+            self.adam.add_units(index, *random_units((*inputs, count), self.rng))
+        else:
+            self.capped.add(index)

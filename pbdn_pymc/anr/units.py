@@ -1,0 +1,129 @@
+"""Making new units, and finding those that do not pay their price."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from math import prod
+
+import numpy as np
+
+from pbdn_pymc.anr.adam import narrowed
+from pbdn_pymc.anr.rows import mean_loss
+from pbdn_pymc.network.anr import Layers, weight_shapes
+
+# A filter gives a value for every pixel of every row; this many are enough for a covariance.
+COVARIANCE_VALUES = 50_000
+
+
+def random_layers(
+    input_shape: tuple[int, ...],
+    widths: Sequence[int],
+    n_convolutions: int,
+    rng: np.random.Generator,
+) -> Layers:
+    """Return starting weights. `widths` ends with the number of outputs."""
+    shapes = weight_shapes(input_shape, widths, n_convolutions)
+    weights, biases = zip(*(random_units(shape, rng) for shape in shapes), strict=True)
+    return Layers(weights, biases, n_convolutions, input_shape)
+
+
+def random_units(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return incoming weights of this shape and their biases, with variance 1 / inputs."""
+    scale = np.float32(prod(shape[:-1]) ** -0.5)
+    return (
+        scale * rng.standard_normal(shape, np.float32),
+        scale * rng.standard_normal(shape[-1], np.float32),
+    )
+
+
+def paying_units(
+    layers: Layers, index: int, values: np.ndarray, target: np.ndarray, price: float, ridge: float
+) -> tuple[np.ndarray, Layers]:
+    """Take units out of a hidden layer for as long as that lowers loss + price * units.
+
+    Both losses of each comparison are measured on the same rows at the same weights, so the noise
+    of mini-batch training cancels. Removals are tried in blocks that double after a success and
+    halve after a failure, so that a wide layer needs few passes.
+
+    Parameters
+    ----------
+    values : ndarray of shape (rows, units) or (rows, height, width, units)
+        The layer's activations.
+    target : ndarray of shape (rows,)
+    price : float
+        Of one unit, in mean loss.
+    ridge : float
+        The weight prior's share of the objective, as a multiple of the squared weights.
+
+    Returns
+    -------
+    kept : ndarray of int
+        At least one unit.
+    layers : Layers
+        The network with only those units.
+    """
+    kept, best = np.arange(values.shape[-1]), layers
+    loss = mean_loss(layers.forward(values, index + 1), target)
+    removals = _removals(layers, index, values, ridge)
+    ahead: list[tuple[int, np.ndarray, float]] = []
+    block, failed = 1, False
+    while block:
+        ahead += islice(removals, max(0, block - len(ahead)))
+        if not (trial := ahead[:block]):
+            break
+        fewer, candidate = _without(best, index, kept, trial)
+        new_loss = mean_loss(candidate.forward(values.take(fewer, -1), index + 1), target)
+        if new_loss - loss < price * len(trial):
+            kept, best, loss, ahead = fewer, candidate, new_loss, ahead[block:]
+        else:
+            failed = True
+        block = len(trial) // 2 if failed else 2 * block
+    return kept, best
+
+
+def _removals(
+    layers: Layers, index: int, values: np.ndarray, ridge: float
+) -> Iterator[tuple[int, np.ndarray, float]]:
+    """Yield all units but one, least needed first, each with its regression on those left.
+
+    A unit is needed as far as the others cannot imitate it and the next layer listens to it:
+    its residual variance times its squared outgoing weights.
+    """
+    n_units = values.shape[-1]
+    samples = values.reshape(-1, n_units)[:COVARIANCE_VALUES]
+    mean = samples.mean(axis=0, dtype=np.float64)
+    centred = samples - mean
+    covariance = centred.T @ centred / len(samples)
+    covariance += (ridge + 1e-8 * covariance.diagonal().max() + 1e-12) * np.eye(n_units)
+    precision = np.linalg.inv(covariance)
+    outgoing = np.moveaxis(layers.weights[index + 1], -2, 0).reshape(n_units, -1).astype(np.float64)
+    left = np.ones(n_units, dtype=bool)
+    for _ in range(n_units - 1):
+        need = (outgoing[left] ** 2).sum(axis=1) / precision.diagonal()[left]
+        unit = int(np.flatnonzero(left)[need.argmin()])
+        left[unit] = False
+        slopes = np.where(left, -precision[unit] / precision[unit, unit], 0.0)
+        yield unit, slopes, mean[unit] - slopes @ mean
+        outgoing += np.outer(slopes, outgoing[unit])
+        precision += np.outer(slopes, precision[unit])
+
+
+def _without(
+    layers: Layers, index: int, kept: np.ndarray, removals: Sequence[tuple[int, np.ndarray, float]]
+) -> tuple[np.ndarray, Layers]:
+    """Remove units, handing each one's outgoing weights to the units that imitate it.
+
+    `kept` gives the original number of each unit that the layer still has.
+    """
+    weights, biases = list(layers.weights), list(layers.biases)
+    outgoing = weights[index + 1] = weights[index + 1].copy()
+    bias = biases[index + 1] = biases[index + 1].copy()
+    stays = np.ones(len(kept), dtype=bool)
+    for unit, slopes, intercept in removals:
+        at = np.searchsorted(kept, unit)
+        stays[at] = False
+        heard = outgoing[..., at : at + 1, :]
+        bias += intercept * heard.reshape(-1, len(bias)).sum(axis=0)
+        outgoing += slopes[kept, None].astype(outgoing.dtype) * heard
+    merged = replace(layers, weights=tuple(weights), biases=tuple(biases))
+    return kept[stays], narrowed(merged, index, np.flatnonzero(stays))

@@ -1,0 +1,147 @@
+"""The weights of a grown network, and its forward pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pbdn_pymc.network.rows import Matrix, Scaling, chunks
+
+WINDOW = 3
+"""The side of a convolution's filter, in pixels."""
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The weights of a ReLU network: convolutions, then dense layers, then a linear output.
+
+    A convolution pads with zeros to keep the image's size, and is followed by 2 x 2 max pooling
+    that rounds odd sizes up.
+
+    Attributes
+    ----------
+    weights : tuple of ndarray
+        One array a layer, whose last two axes are always (inputs, units). A convolution's is
+        (3, 3, inputs, units), and that of the layer after the last convolution is
+        (height, width, inputs, units).
+    biases : tuple of ndarray of shape (units,)
+    n_convolutions : int
+    input_shape : tuple of int
+        (features,), or (height, width, channels) if there are convolutions.
+    """
+
+    weights: tuple[np.ndarray, ...]
+    biases: tuple[np.ndarray, ...]
+    n_convolutions: int
+    input_shape: tuple[int, ...]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The number of filters or units of each hidden layer."""
+        return tuple(len(bias) for bias in self.biases[:-1])
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Every layer's weights, then every layer's biases."""
+        return self.weights + self.biases
+
+    @property
+    def cells_per_row(self) -> int:
+        """A bound on the size of the largest array that one row's forward pass makes."""
+        pixels = prod(self.input_shape[:-1])
+        convolutions = self.weights[: self.n_convolutions]
+        patches = [pixels * max(w[..., 0].size, w.shape[-1]) for w in convolutions]
+        return max(prod(self.input_shape), *map(len, self.biases), *patches)
+
+    def forward(self, inputs: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Pass the inputs of layer `start` through the layers before `stop`, a chunk at a time.
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (rows, units) or (rows, height, width, units)
+
+        Returns
+        -------
+        ndarray of shape (rows, units) or (rows, height, width, units)
+        """
+        indices = range(len(self.weights))[start:stop]
+        parts = []
+        for part in chunks(len(inputs), self.cells_per_row):
+            values = inputs[part]
+            for index in indices:
+                values = self._apply(index, values)
+            parts.append(values)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _apply(self, index: int, inputs: np.ndarray) -> np.ndarray:
+        weights = self.weights[index]
+        matrix = weights.reshape(-1, weights.shape[-1])
+        if index < self.n_convolutions:
+            values = _pool((_patches(inputs) @ matrix).reshape(*inputs.shape[:3], -1))
+        else:
+            values = inputs.reshape(len(inputs), -1) @ matrix
+        values += self.biases[index]
+        return values if index == len(self.weights) - 1 else np.maximum(values, 0, out=values)
+
+
+@dataclass(frozen=True)
+class GrownNetwork:
+    """A network with the scalings that connect it to the user's units.
+
+    Attributes
+    ----------
+    layers : Layers
+    inputs : Scaling
+        Of the features.
+    outputs : Scaling
+        Of the target; the identity for class logits.
+    """
+
+    layers: Layers
+    inputs: Scaling
+    outputs: Scaling
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        """Return the mean or the class logits, of shape (rows, outputs), for flat rows X."""
+        parts = [
+            self.layers.forward(self.inputs.apply(X[part]).reshape(-1, *self.layers.input_shape))
+            for part in chunks(X.shape[0], self.layers.cells_per_row)
+        ]
+        return self.outputs.mean + self.outputs.scale * np.concatenate(parts)
+
+
+def weight_shapes[Size](
+    input_shape: Sequence[Size], widths: Sequence[Size], n_convolutions: int
+) -> Iterator[tuple]:
+    """Yield the shape of each layer's weights. Sizes may be integers or symbolic.
+
+    `widths` ends with the number of outputs.
+    """
+    *sides, inputs = input_shape
+    for index, units in enumerate(widths):
+        if index < n_convolutions:
+            yield (WINDOW, WINDOW, inputs, units)
+            sides = [(side + 1) // 2 for side in sides]  # type: ignore[operator]
+        else:
+            yield (*sides, inputs, units)
+            sides = []
+        inputs = units
+
+
+def _patches(images: np.ndarray) -> np.ndarray:
+    """Return the window round each pixel, of shape (rows * height * width, 9 * channels)."""
+    margin = (WINDOW // 2, WINDOW // 2)
+    padded = np.pad(images, ((0, 0), margin, margin, (0, 0)))
+    windows = sliding_window_view(padded, (WINDOW, WINDOW), axis=(1, 2))
+    return np.moveaxis(windows, 3, -1).reshape(-1, WINDOW * WINDOW * images.shape[-1])
+
+
+def _pool(images: np.ndarray) -> np.ndarray:
+    pooled = images[:, ::2, ::2].copy()
+    for down, across in ((0, 1), (1, 0), (1, 1)):
+        other = images[:, down::2, across::2]
+        overlap = pooled[:, : other.shape[1], : other.shape[2]]
+        np.maximum(overlap, other, out=overlap)
+    return pooled
