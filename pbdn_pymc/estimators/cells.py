@@ -9,13 +9,13 @@ from pandas.api import types
 GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 """Texts that mean "missing" in any column."""
 
-NUMBER_GAPS = ("?", "-", "--", "–", "—", ".", "none", "na", "n/a", "n.a.", "nan", "null")
+NUMBER_GAPS = ("?", "-", "--", "–", "—", ".", "none", "na", "n/a", "n.a", "n.a.", "nan", "null")
 """Texts that mean "missing" among numbers and dates, in any case, but can be categories."""
 
 ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d.*)?"
 SECONDS_PER_DAY = 86_400
 
-type Fault = Literal["stray", "notation", "date"]
+type Fault = Literal["stray", "notation", "date", "infinite"]
 
 _REMEDIES = {
     "stray": "Correct it or make it a gap, as pd.to_numeric(..., errors='coerce') does, or give "
@@ -23,6 +23,7 @@ _REMEDIES = {
     "notation": "Convert the column to numbers (pd.read_csv has decimal= and thousands=), or give "
     "it a categorical dtype.",
     "date": "Convert the column with pd.to_datetime(..., format=...).",
+    "infinite": "Correct it or make it a gap (NaN).",
 }
 
 
@@ -35,7 +36,8 @@ class CellError(ValueError):
 
     @property
     def problem(self) -> str:
-        wanted = "a year-month-day date" if self.fault == "date" else "a plain number"
+        special = {"date": "a year-month-day date", "infinite": "a finite number"}
+        wanted = special.get(self.fault, "a plain number")
         return f"column {self.column!r} holds {self.value[:60]!r}, which is not {wanted}"
 
     def __str__(self) -> str:
@@ -46,7 +48,7 @@ def as_text(column: pd.Series) -> pd.Series:
     """Return the cells as stripped text, with NaN for gaps. Both 1 and 1.0 become "1"."""
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(_spell, na_action="ignore")
-    text = column.astype("str").str.strip()
+    text = column.astype("str").str.strip().str.normalize("NFC")
     return text.mask(text.isin(GAPS))
 
 
@@ -91,8 +93,7 @@ def read_numbers(column: pd.Series) -> np.ndarray:
             raise first_error(unread, "notation" if in_notation(unread).iloc[0] else "stray")
     numbers = column.to_numpy(np.float64, na_value=np.nan)
     if np.isinf(numbers).any():
-        row = np.argmax(np.isinf(numbers))
-        raise ValueError(f"Column {column.name!r} contains infinity, first at position {row}.")
+        raise CellError(str(column.name), int(np.argmax(np.isinf(numbers))), "infinity", "infinite")
     return numbers
 
 

@@ -70,7 +70,7 @@ class CategoryColumn:
     @classmethod
     def of(cls, text: pd.Series) -> "CategoryColumn":
         enough = enough_rows(len(text))
-        counts = text.value_counts().sort_index()
+        counts = _count_categories(text, enough)
         common = counts[counts >= enough].to_dict()
         if len(common) > MAX_CATEGORIES:
             raise ValueError(
@@ -104,7 +104,8 @@ class CategoryColumn:
     def _codes(self, cells: pd.Series) -> np.ndarray:
         """Return each cell's position among the levels, or -1."""
         exact = {level: code for code, level in enumerate(self.levels)}
-        loose = {key: code for code, key in enumerate(_loosely(pd.Series(self.levels)))}
+        keys = _loosely(pd.Series(self.levels))
+        loose = {keys[code]: int(code) for code in np.argsort(self.shares, kind="stable")}
         if MISSING in exact:
             loose = dict.fromkeys(NUMBER_GAPS, exact[MISSING]) | loose
         loose.setdefault(MISSING, loose.get("none", -1))  # pandas reads "None" as a gap
@@ -113,6 +114,16 @@ class CategoryColumn:
         return np.array([exact.get(cell, loose.get(key, unseen)) for cell, key in pairs])
 
 
+def _count_categories(text: pd.Series, enough: int) -> pd.Series:
+    """Count rows by category. A rare spelling, such as "MALE", joins its usual one."""
+    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spellings = counts.index.to_series()
+    usual = spellings.groupby(_loosely(spellings)).transform("first")
+    return counts.groupby(spellings.where(counts >= enough, usual)).sum()
+
+
 def _loosely(text: pd.Series) -> pd.Series:
     """Return keys under which "Male" is "male", and "007" is the 7 that a CSV reader made of it."""
-    return as_text(parse_numbers(text)).fillna(text.str.lower())
+    folded = text.str.normalize("NFKC").str.lower().str.replace(r"(\w)\.$", r"\1", regex=True)
+    numbers = parse_numbers(text)
+    return as_text(numbers.where(numbers.abs() < 2**53)).fillna(folded)

@@ -48,7 +48,8 @@ class TableEstimator(BaseEstimator):
             TableEncoder.for_array(matrix.shape[1]) if frame is None else TableEncoder.of(frame)
         )
         self.n_features_in_ = matrix.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if frame is None:
             return matrix
         if all(isinstance(name, str) for name in frame.columns):

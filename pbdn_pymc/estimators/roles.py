@@ -15,6 +15,7 @@ MIN_IDENTIFIER_ROWS = 20
 FEW_VALUES = 12
 
 _IDENTIFIER_WORDS = {"id", "uid", "uuid", "rowid", "unnamed"}
+_SERIAL_ENDINGS = {"number", "no", "nr", "key", "code", "phone"}
 _TIME_WORDS = {"t", "time", "year", "month", "week", "day", "hour", "minute", "second", "age"}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOCAL_DATE = (
@@ -86,19 +87,20 @@ def _numbers_rows(column: pd.Series) -> bool:
     n_distinct = len(np.unique(values))
     if _named_as_identifier(column):
         return n_distinct > len(values) / 2
-    if not types.is_integer_dtype(column) or _TIME_WORDS & _words(column):
+    words = _words(column)
+    if n_distinct < len(values) or not types.is_integer_dtype(column) or _TIME_WORDS & set(words):
         return False
     # A counter still fills a third of its range after a split into training and test rows.
-    return n_distinct == len(values) and np.ptp(values) < 3 * len(values)
+    return np.ptp(values) < 3 * len(values) or bool(_SERIAL_ENDINGS & set(words[-1:]))
 
 
-def _words(column: pd.Series) -> set[str]:
+def _words(column: pd.Series) -> list[str]:
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(column.name))
-    return {word.lower().removesuffix("s") for word in words}
+    return [word.lower().removesuffix("s") for word in words]
 
 
 def _named_as_identifier(column: pd.Series) -> bool:
-    return bool(_IDENTIFIER_WORDS & _words(column))
+    return bool(_IDENTIFIER_WORDS & set(_words(column)))
 
 
 def _category_role(text: pd.Series) -> Role:
@@ -113,7 +115,8 @@ def _category_role(text: pd.Series) -> Role:
 def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series) -> Role:
     """Tell numbers with faults, which are refused, from categories and codes."""
     unread = present[numbers.isna()]
-    numeric = numbers.notna() | cells.in_notation(present) | _with_one_unit(present)
+    in_digits = numbers.notna() & present.str.contains(r"\d")
+    numeric = in_digits | cells.in_notation(present) | _with_one_unit(present)
     n_numbers, n_words = present[numeric].nunique(), present[~numeric].nunique()
     mostly_numbers = numeric.mean() >= 0.5 or n_numbers > max(FEW_VALUES, 4 * n_words)
     if unread.empty or not mostly_numbers:

@@ -1,0 +1,178 @@
+import datetime
+import io
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pbdn_pymc.estimators.cells import CellError
+from pbdn_pymc.estimators.columns import MAX_CATEGORIES
+from pbdn_pymc.estimators.encoding import TableEncoder
+from pbdn_pymc.estimators.roles import ColumnWarning
+
+NOISE = np.random.default_rng(0).normal(size=100)
+
+
+def encoder_of(values):
+    return TableEncoder.of(pd.DataFrame({"c": values}))
+
+
+def encode(values, new=None):
+    return encoder_of(values).apply(pd.DataFrame({"c": values if new is None else new}))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1.0, 0.0, np.nan, 1.0],
+        pd.array([1, 0, None, 1], dtype="Int64"),
+        pd.array([True, False, None, True], dtype="boolean"),
+        pd.array([1, 0, None, 1], dtype="int8[pyarrow]"),
+        [True, False, None, True],
+        ["TRUE", "false", "", "True"],
+        [" 1", "0.0", "?", "1e0"],
+        [Decimal(1), Decimal(0), None, Decimal(1)],
+        pd.to_timedelta([24, 0, None, 24], unit="h"),
+        pd.to_datetime(["1970-01-02", "1970-01-01", None, "1970-01-02"]),
+        pd.to_datetime(["1970-01-02", "1970-01-01", None, "1970-01-02"], utc=True).tz_convert(
+            "CET"
+        ),
+        pd.PeriodIndex(["1970-01-02", "1970-01-01", None, "1970-01-02"], freq="D"),
+        [datetime.date(1970, 1, 2), datetime.date(1970, 1, 1), None, datetime.date(1970, 1, 2)],
+        ["1970-01-02", "1970/1/1", "NA", "1970-01-02T01:00:00+01:00"],
+    ],
+)
+def test_quantities_become_one_feature_with_the_median_in_gaps(values):
+    assert_array_equal(encode(values), [[1], [0], [1], [1]])
+
+
+def test_common_gaps_get_a_flag():
+    values = [1.0, 2.0, 9.0, None, None]
+    assert encoder_of(values).names == ("c", "c is missing")
+    assert_array_equal(encode(values, [None, 5]), [[2, 1], [5, 0]])
+
+
+def test_categories_gaps_and_rare_values_get_indicators():
+    values = ["red"] * 3 + ["blue"] * 2 + [None, "", "mauve", "teal"]
+    assert encoder_of(values).names == ("c=blue", "c=red", "c is rare", "c is missing")
+    assert_array_equal(encode(values, ["blue", " red ", "never seen", None]), np.eye(4))
+    assert "mauve" not in repr(encoder_of(values))
+
+
+def test_an_unseen_category_is_the_average_row():
+    values = ["a"] * 5 + ["b"] * 3 + ["c"] * 2
+    assert_allclose(encode(values, ["z", None]), [encode(values).mean(axis=0)] * 2)
+
+
+def test_a_rare_spelling_joins_the_usual_one_but_common_ones_stay_apart():
+    assert encoder_of(["Male"] * 3 + ["male", "MALE.", "F", "F"]).names == ("c=Male",)
+    assert_array_equal(encode(["AA", "Aa", "aa"] * 2)[:3], np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        (pd.Categorical(["1", "2", "x"] * 2), [1, 2]),
+        (pd.Categorical([1, 2, 3] * 2), [1.0, 2.0]),
+        (pd.Categorical([1, 2, 3] * 2), ["1", "2.0"]),
+        (["007", "008", "010"] * 2, [7, 8]),
+        (["FALSE", "TRUE", "maybe"] * 2, [False, True]),
+    ],
+)
+def test_categories_survive_a_change_of_dtype(trained, given):
+    assert_array_equal(encode(trained, given), np.eye(3)[:2])
+
+
+def test_each_row_read_alone_from_csv_is_encoded_as_in_the_table():
+    rows = ["1.5,a,2024-01-01,True", ",,,", "2,b,2024-03-01,False", "4,c,2024-02-01,True"]
+    table = pd.read_csv(io.StringIO("\n".join(["n,c,d,b", *rows, *rows])))
+    encoder = TableEncoder.of(table)
+    for row, expected in zip(rows, encoder.apply(table), strict=False):
+        text = f"n,c,d,b\n{row}"
+        assert_array_equal(encoder.apply(pd.read_csv(io.StringIO(text)))[0], expected)
+        polars = pl.read_csv(text.encode(), try_parse_dates=True)
+        assert_array_equal(encoder.apply(polars.to_pandas())[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("name", [f"Person {i}" for i in range(100)]),
+        ("name", pd.Categorical([f"Person {i}" for i in range(100)])),
+        ("ticket", [f"A/{i}" if i % 4 == 0 else f"9{i}" for i in range(100)]),
+        ("record", np.random.default_rng(0).permutation(125)[:100]),
+        ("record", [str(i) for i in range(100)]),
+        ("customerId", np.arange(100.0) * 7919),
+        ("account number", np.arange(100) * 7919),
+        ("blank", [None] * 100),
+    ],
+)
+def test_identifiers_are_left_out_and_leave_no_trace(name, values):
+    with pytest.warns(ColumnWarning, match=f"left out of the model: '{name}'"):
+        encoder = TableEncoder.of(pd.DataFrame({name: values, "x": NOISE}))
+    assert encoder.names == ("x",)
+    assert "Person" not in repr(encoder)
+    assert_array_equal(encoder.apply(pd.DataFrame({"x": [3.0]})), [[3]])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("price", np.arange(100) * 137),
+        ("year", np.arange(1900, 2000)),
+        ("dose", np.arange(100.0)),
+        ("store_id", np.arange(100) % 5),
+        ("humid", np.arange(100) * 137),
+    ],
+)
+def test_whole_numbers_that_measure_something_are_kept(name, values):
+    assert TableEncoder.of(pd.DataFrame({name: values, "x": NOISE})).names == (name, "x")
+
+
+def test_a_frame_of_identifiers_is_refused():
+    with pytest.raises(ValueError, match="No column is left to learn from: 'c'"):
+        encoder_of([f"Person {i}" for i in range(30)])
+
+
+@pytest.mark.parametrize(
+    ("values", "row", "fault"),
+    [
+        ([1.5, 2.5, "oops", 3.5], 2, "stray"),
+        ([*map(str, range(50)), "about 3"], 50, "stray"),
+        (["unknown"] * 60 + [f"{i}.5" for i in range(40)], 0, "stray"),
+        ([f"{x:.2f}" for x in NOISE[:80]] + [f"note {i}" for i in range(20)], 80, "stray"),
+        (["1", "1,5", "2,5"] * 20, 1, "notation"),
+        ([f"${i},200" for i in range(30)], 0, "notation"),
+        ([f"{i}%" for i in range(30)] * 3, 0, "notation"),
+        ([f"{i} kg" for i in range(30)] * 3, 0, "notation"),
+        (["01/02/2024", "03/04/2024"] * 5, 0, "date"),
+        (["2024-02-01", "2024-02-31", "2024-03-01"], 1, "date"),
+    ],
+)
+def test_numbers_and_dates_with_faults_are_never_categories(values, row, fault):
+    with pytest.raises(CellError, match=f"position {row}, column 'c' holds") as caught:
+        encoder_of(values)
+    assert (caught.value.value, caught.value.fault) == (values[row], fault)
+
+
+def test_stray_text_is_refused_in_prediction_too():
+    with pytest.raises(CellError, match="'heavy'"):
+        encode([1.5, 2.5], ["2", "heavy"])
+
+
+def test_grades_are_categories_with_a_warning_and_ordinals_without():
+    with pytest.warns(ColumnWarning, match=r"'c' is read as categories.*'3\+'"):
+        assert encoder_of(["0", "1", "3+"] * 10).names == ("c=0", "c=1", "c=3+")
+    assert encoder_of(["1st", "2nd", "3rd"] * 10).names == ("c=1st", "c=2nd", "c=3rd")
+
+
+def test_many_categories_are_sparse_up_to_the_limit():
+    values = np.repeat([f"town {i}" for i in range(MAX_CATEGORIES + 1)], 10)
+    matrix = encode(values[10:])
+    assert matrix.format == "csr"
+    assert (matrix.shape[1], matrix.nnz) == (MAX_CATEGORIES, 10 * MAX_CATEGORIES)
+    with pytest.raises(ValueError, match="limit is 1,000.*TargetEncoder"):
+        encoder_of(values)
