@@ -20,6 +20,7 @@ _HOMES = {
     "ishm_model": "model.ishm",
     "load": "estimators.saving",
     "save": "estimators.saving",
+    "two_spirals": "network.spirals",
 }
 __all__ = [*_HOMES, "plots"]
 

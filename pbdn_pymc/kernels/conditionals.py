@@ -1,0 +1,100 @@
+"""The conditionals that both sweeps share. Every gamma is (shape, rate)."""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable
+from pbdn_pymc.kernels.design import Design, add_combination, correlate, gram
+from pbdn_pymc.kernels.jit import kernel
+from pbdn_pymc.kernels.triangular import factorise, solve_lower, solve_upper
+from pbdn_pymc.kernels.variates import crt, gamma, log_gamma
+
+_TINY = 1e-250  # a gamma of small shape can underflow to zero, whose logarithm no trace can hold
+
+
+@kernel
+def draw_precisions(
+    rng: Generator, beta: np.ndarray, b: float, prior: Hyperprior, floor: float
+) -> np.ndarray:
+    """Draw alpha, the precision of each of a hyperplane's coefficients."""
+    alpha = np.empty(beta.size)
+    for v in range(beta.size):
+        alpha[v] = max(gamma(rng, prior.alpha_shape + 0.5, b + 0.5 * beta[v] ** 2), floor)
+    return alpha
+
+
+@kernel
+def draw_b(rng: Generator, alpha: np.ndarray, prior: Hyperprior) -> float:
+    """Draw the rate of a hyperplane's precisions."""
+    rate = prior.b_rate
+    for v in range(alpha.size):
+        rate += alpha[v]
+    return max(gamma(rng, prior.b_shape + prior.alpha_shape * alpha.size, rate), _TINY)
+
+
+@kernel
+def draw_coefficients(
+    rng: Generator,
+    design: Design,
+    alpha: np.ndarray,
+    omega: np.ndarray,
+    kappa: np.ndarray,
+    correlation: float,
+    beta: np.ndarray,
+    psi: np.ndarray,
+) -> None:
+    """Update beta, and psi = X beta, under Normal(P⁻¹ X' kappa, P⁻¹), a block at a time.
+
+    The new point has the given correlation with the old: 0 is a plain Gibbs draw, and a
+    negative value over-relaxes. Either leaves the normal invariant.
+    """
+    residual = np.empty(psi.size)
+    for block in range(design.edges.size - 1):
+        start, stop = design.edges[block], design.edges[block + 1]
+        columns, move = design.columns[start:stop], np.empty(stop - start)
+        for i in range(psi.size):
+            residual[i] = kappa[i] - omega[i] * psi[i]
+        correlate(columns, residual, move)
+        precision = gram(design, omega, start, stop)
+        for v in range(move.size):
+            precision[v, v] += alpha[start + v]
+            move[v] -= alpha[start + v] * beta[start + v]
+        if not factorise(precision, move.size):
+            continue  # P does not depend on this block's value, so staying put is valid
+        solve_lower(precision, move)
+        for v in range(move.size):
+            noise = math.sqrt(1.0 - correlation**2) * rng.standard_normal()
+            move[v] = (1.0 - correlation) * move[v] + noise
+        solve_upper(precision, move)
+        for v in range(move.size):
+            beta[start + v] += move[v]
+        add_combination(columns, move, psi)
+
+
+@kernel
+def draw_gamma_process(
+    rng: Generator,
+    chain: Chain,
+    slots: np.ndarray,
+    tables: np.ndarray,
+    exposure: np.ndarray,
+    prior: Hyperprior,
+    movable: Movable,
+) -> None:
+    """Draw gamma0 with r integrated out, then r, then c0, for the hyperplanes in `slots`."""
+    c0 = chain.c0[0]
+    if movable.gamma0:
+        shape, rate = prior.gamma0_shape, prior.gamma0_rate
+        for k in slots:
+            shape += crt(rng, tables[k], chain.gamma0[0] / slots.size)
+            rate += math.log1p(exposure[k] / c0) / slots.size
+        chain.gamma0[0] = max(gamma(rng, shape, rate), _TINY)
+    total = 0.0
+    for k in slots:
+        chain.log_r[k] = log_gamma(rng, chain.gamma0[0] / slots.size + tables[k], c0 + exposure[k])
+        total += math.exp(chain.log_r[k])
+    if movable.c0:
+        shape = prior.c0_shape + chain.gamma0[0]
+        chain.c0[0] = max(gamma(rng, shape, prior.c0_rate + total), _TINY)

@@ -1,0 +1,165 @@
+"""The design matrix as the kernels read it, and its products."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pbdn_pymc.kernels.jit import kernel
+
+WHOLE_BLOCK = 72
+"""Up to this many coefficients are drawn jointly from a dense Gram matrix."""
+
+SPARSE_BLOCK = 256
+"""Up to this many are drawn jointly if the matrix is sparse enough."""
+
+WIDE_BLOCK = 32
+"""Wider data is drawn in blocks of this many, so that a row costs V rather than V²."""
+
+_SCATTER_COST = 12  # the time of one scattered update, in vectorised multiply-adds
+_TILE_ROWS = 1024
+
+
+class Design(NamedTuple):
+    """The rows, positives first, with a leading column of ones.
+
+    Where it pays, the matrix is also held as `shift` plus a CSR matrix. The shift is each
+    column's median, so standardising sparse columns does not lose their sparsity.
+    """
+
+    columns: np.ndarray  # (coefficients, rows)
+    positives: int
+    edges: np.ndarray  # (blocks + 1,): where each block of coefficients starts
+    shift: np.ndarray  # (coefficients,), or empty where the dense product is quicker
+    starts: np.ndarray  # (rows + 1,)
+    indices: np.ndarray
+    values: np.ndarray
+
+
+def make_design(X: np.ndarray, y: np.ndarray) -> Design:
+    """Arrange X (rows, features) and binary y (rows,) for the kernels."""
+    n_rows, size = X.shape[0], X.shape[1] + 1
+    columns = np.ones((size, n_rows))
+    columns[1:] = X[np.argsort(y == 0, kind="stable")].T
+    positives = int(np.count_nonzero(y))
+    block = size if size <= WHOLE_BLOCK else WIDE_BLOCK
+    if WIDE_BLOCK < size <= SPARSE_BLOCK and n_rows:
+        shift = np.median(columns, axis=1)
+        rows, indices = np.nonzero(shift != columns.T)
+        filled = np.bincount(rows, minlength=n_rows)
+        if _SCATTER_COST * np.mean(filled**2) < size * WHOLE_BLOCK:
+            starts = np.concatenate([[0], np.cumsum(filled)]).astype(np.uint32)
+            values = columns[indices, rows] - shift[indices]
+            edges = np.array([0, size])
+            return Design(columns, positives, edges, shift, starts, indices.astype("u4"), values)
+    edges = np.append(np.arange(0, size, block), size)
+    none = np.empty(0, np.uint32)
+    return Design(columns, positives, edges, np.empty(0), none, none, np.empty(0))
+
+
+@kernel
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the inner product over the length of a."""
+    total = 0.0
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def copy(source: np.ndarray, out: np.ndarray) -> None:
+    """Copy a vector. Slice assignment would do, but takes numba seconds to compile."""
+    for i in range(source.size):
+        out[i] = source[i]
+
+
+@kernel
+def add_combination(vectors: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Add sum_j weights[j] * vectors[j] to `out`, over the length of `out`."""
+    whole = weights.size - weights.size % 4
+    for j in range(0, whole, 4):
+        w0, w1, w2, w3 = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        v0, v1, v2, v3 = vectors[j], vectors[j + 1], vectors[j + 2], vectors[j + 3]
+        for i in range(out.size):
+            out[i] += w0 * v0[i] + w1 * v1[i] + w2 * v2[i] + w3 * v3[i]
+    for j in range(whole, weights.size):
+        w0, v0 = weights[j], vectors[j]
+        for i in range(out.size):
+            out[i] += w0 * v0[i]
+
+
+@kernel
+def combine(vectors: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Write sum_j weights[j] * vectors[j] to `out`: X beta, for the design's columns."""
+    for i in range(out.size):
+        out[i] = 0.0
+    add_combination(vectors, weights, out)
+
+
+@kernel
+def correlate(vectors: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Write each vector's inner product with `weights` to `out`: X' w."""
+    last = out.size - 1
+    for j in range(0, out.size, 4):
+        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        v0, v1, v2, v3 = vectors[j], vectors[j1], vectors[j2], vectors[j3]
+        s0 = s1 = s2 = s3 = weights.dtype.type(0)
+        for i in range(weights.size):
+            s0 += v0[i] * weights[i]
+            s1 += v1[i] * weights[i]
+            s2 += v2[i] * weights[i]
+            s3 += v3[i] * weights[i]
+        out[j], out[j1], out[j2], out[j3] = s0, s1, s2, s3
+
+
+@kernel
+def _add_dense_gram(columns: np.ndarray, omega: np.ndarray, out: np.ndarray) -> None:
+    """Work on 2 x 4 entries at once, over stretches of rows that stay in cache."""
+    size = columns.shape[0]
+    last = size - 1
+    for start in range(0, omega.size, _TILE_ROWS):
+        rows = slice(start, start + _TILE_ROWS)
+        w = omega[rows]
+        for a in range(0, size, 2):
+            left0, left1 = columns[a][rows], columns[min(a + 1, last)][rows]
+            for b in range(0, a + 1, 4):
+                v0, v1 = columns[b][rows], columns[min(b + 1, last)][rows]
+                v2, v3 = columns[min(b + 2, last)][rows], columns[min(b + 3, last)][rows]
+                s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = 0.0
+                for i in range(w.size):
+                    upper, lower = left0[i] * w[i], left1[i] * w[i]
+                    s0, s1 = s0 + upper * v0[i], s1 + upper * v1[i]
+                    s2, s3 = s2 + upper * v2[i], s3 + upper * v3[i]
+                    t0, t1 = t0 + lower * v0[i], t1 + lower * v1[i]
+                    t2, t3 = t2 + lower * v2[i], t3 + lower * v3[i]
+                sums = (s0, s1, s2, s3, t0, t1, t2, t3)
+                for entry in range(8):
+                    row, column = a + entry // 4, b + entry % 4
+                    if column <= row < size:
+                        out[row, column] += sums[entry]
+
+
+@kernel
+def _add_sparse_gram(design: Design, omega: np.ndarray, out: np.ndarray) -> None:
+    shift, starts, indices, values = design.shift, design.starts, design.indices, design.values
+    sums, total = np.zeros(shift.size), 0.0
+    for i in range(omega.size):
+        total += omega[i]
+        for p in range(starts[i], starts[i + 1]):
+            row, weighted = indices[p], omega[i] * values[p]
+            sums[row] += weighted
+            for q in range(starts[i], np.uint32(p + 1)):
+                out[row, indices[q]] += weighted * values[q]
+    for a in range(shift.size):
+        for b in range(a + 1):
+            out[a, b] += (sums[a] + total * shift[a]) * shift[b] + shift[a] * sums[b]
+
+
+@kernel
+def gram(design: Design, omega: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Return the lower triangle of X' diag(omega) X for one block of columns."""
+    out = np.zeros((stop - start, stop - start))
+    if design.shift.size:
+        _add_sparse_gram(design, omega, out)
+    else:
+        _add_dense_gram(design.columns[start:stop], omega, out)
+    return out

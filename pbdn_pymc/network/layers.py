@@ -1,0 +1,81 @@
+"""Layers of iSHMs, and the forward pass through them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pbdn_pymc.network.machine import Draws, Machine, Posterior
+from pbdn_pymc.network.rows import Matrix, Scaling, chunks, dense
+
+
+@dataclass(frozen=True)
+class Side:
+    """One class's iSHM in a layer.
+
+    `machine` holds the active hyperplanes that feed the next layer. `log_likelihood` is its
+    training log-likelihood, and `elpd` the posterior's leave-one-out estimate, where computed.
+    """
+
+    machine: Machine
+    log_likelihood: float
+    posterior: Posterior | None = None
+    elpd: float = np.nan
+
+    def draws(self, most: int | None = None) -> Draws:
+        """Return what predictions average over: posterior draws, or else the one machine."""
+        if self.posterior is None:
+            return Draws(self.machine, np.zeros(1, int))
+        return self.posterior.draws(most)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One iSHM a class, all reading the same inputs once `scaling` has standardised them."""
+
+    scaling: Scaling
+    sides: tuple[Side, ...]
+
+    @property
+    def width(self) -> int:
+        """The number of hidden units: active hyperplanes, over all sides."""
+        return sum(len(side.machine.r) for side in self.sides)
+
+    def hidden(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the hidden units (rows, width), side by side, for standardised inputs."""
+        return np.hstack([side.machine.hidden(inputs) for side in self.sides])
+
+
+@dataclass(frozen=True)
+class LayerInputs:
+    """What the layer on top of `below` reads, as a matrix whose rows are computed on demand.
+
+    The first layer reads X. Each later one reads the two levels under it, the lower first.
+    """
+
+    X: Matrix
+    below: Sequence[Layer]
+    scaling: Scaling | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        levels = [0, self.X.shape[1], *(layer.width for layer in self.below)]
+        return self.X.shape[0], levels[-2] + levels[-1]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        inputs = last = dense(self.X[rows])
+        for layer in self.below:
+            hidden = layer.hidden(layer.scaling.apply(inputs))
+            inputs, last = np.hstack([last, hidden]), hidden
+        return inputs if self.scaling is None else self.scaling.apply(inputs)
+
+    def parts(self, cells_per_row: int = 0) -> list[slice]:
+        """Return chunks of rows that leave room for so many more numbers a row."""
+        widest = self.X.shape[1] + sum(layer.width for layer in self.below)
+        return list(chunks(self.X.shape[0], widest + cells_per_row))
+
+
+def inputs_of(layers: Sequence[Layer], index: int, X: Matrix) -> LayerInputs:
+    """Return the standardised inputs of `layers[index]` for the rows of X."""
+    return LayerInputs(X, layers[:index], layers[index].scaling)
