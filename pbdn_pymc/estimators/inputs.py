@@ -29,6 +29,8 @@ class TableEstimator(BaseEstimator):
         How those columns become the matrix, whose own columns are named in ``encoder_.names``.
     """
 
+    feature_names_in_: np.ndarray
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
