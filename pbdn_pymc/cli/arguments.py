@@ -1,0 +1,93 @@
+"""The commands and options of `pbdn`."""
+
+import argparse
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pbdn: error: {message} (see {self.prog} --help)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="pbdn", description="Neural networks that learn their own size.")
+    root.add_argument("--version", action="version", version=version("pbdn-pymc"))
+    commands = root.add_subparsers(dest="command", required=True)
+
+    demo = commands.add_parser("demo", help="fit, report and plot on built-in data")
+    demo.add_argument(
+        "--out", type=Path, default=Path("pbdn_demo.png"), help="the figure (default: %(default)s)"
+    )
+    _add_fit(commands.add_parser("fit", help="fit a model to a table, report on it and save it"))
+    _add_predict(commands.add_parser("predict", help="write a saved model's predictions as CSV"))
+    return root
+
+
+def _add_fit(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("data", type=Path, help="a CSV or Parquet file")
+    add("--target", required=True, metavar="COLUMN", help="the column to predict")
+    add("--out", required=True, type=Path, metavar="MODEL", help="the file to save the model in")
+    add("--model", choices=("pbdn", "anr"), help="default: pbdn to classify, anr to regress")
+    add("--task", choices=("classify", "regress"), help="default: judged from the target")
+    add("--inference", choices=("gibbs", "map", "sgd"), help="how pbdn is fitted (default: gibbs)")
+    add(
+        "--holdout",
+        type=_share,
+        default=0.2,
+        metavar="SHARE",
+        help="share of rows that a second fit is scored on; 0 skips it (default: %(default)s)",
+    )
+    add("--seed", type=_count, default=0, help="default: %(default)s")
+    add("--jobs", type=int, metavar="N", help="processes for pbdn; -1 is one for each core")
+    add("--set", **_many("NAME=VALUE"), help="parameters of the estimator, such as depth=2")
+    add("--drop", **_many("COLUMN"), help="columns to leave out")
+    add("--categorical", **_many("COLUMN"), help="columns to read as categories")
+    add("--numeric", **_many("COLUMN"), help="columns to read as quantities, not row numbers")
+    _add_reading(command)
+
+
+def _add_predict(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", type=Path, help="a file written by pbdn fit or pb.save")
+    add("data", type=Path, help="a CSV or Parquet file")
+    add("--out", type=Path, metavar="CSV", help="default: standard output")
+    add("--keep", **_many("COLUMN"), help="columns to copy to the output, such as an identifier")
+    _add_reading(command)
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("reading the table").add_argument
+    add("--sep", type=_separator, help="a character, or 'tab' (default: judged from the header)")
+    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: %(default)s)")
+    add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")
+    add("--decimal", choices=(".", ","), default=".", metavar="MARK", help="'.' (default) or ','")
+    add("--thousands", choices=tuple(".,' "), metavar="MARK", help="as in 1,200 or 1.200")
+    add("--missing", **_many("TEXT"), help="more texts that stand for a gap")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, for dates not in ISO form")
+
+
+def _many(metavar: str) -> dict[str, Any]:
+    return {"action": "extend", "nargs": "+", "default": [], "metavar": metavar}
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 0")
+    return int(text)
+
+
+def _share(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or float(text) >= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to below 1")
+    return float(text)
+
+
+def _separator(text: str) -> str:
+    if text in ("tab", r"\t"):
+        return "\t"
+    if len(text) != 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one character")
+    return text
