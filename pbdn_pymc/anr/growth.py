@@ -16,6 +16,12 @@ from pbdn_pymc.model.anr import UNTEMPERED
 TRIAL_STEPS = 100
 # The share of the epochs in which the trial rule adds units. The rest lets them settle.
 GROWING_SHARE = 0.7
+# Over those epochs the price rises geometrically from this share of gamma to all of it. Units
+# earn their keep slowly and together; at full price from the start, few would get the time.
+FIRST_PRICE = 0.01
+# A new unit's weights start this much larger than the first ones. Until the next layer listens to
+# it the prior is its only gradient, and Adam would take small weights to zero first.
+NEW_UNIT_GAIN = 2.0
 # Below this mean squared error of a standardised target, a fit counts as exact.
 LEAST_VARIANCE = 1e-3
 # The automatic price: a unit must cut the loss by this share,
@@ -95,8 +101,9 @@ class Growth:
             self.losses.append(self.measure())
             last = epoch == plan.epochs
             if plan.rule == "trial" and (epoch % trial_epochs == 0 or last):
-                self._take_back()
-                grows = epoch <= GROWING_SHARE * plan.epochs
+                to_go = 1 - epoch / (GROWING_SHARE * plan.epochs)
+                self._take_back(self.gamma * FIRST_PRICE ** max(to_go, 0))
+                grows = to_go >= 0
             else:
                 fall = self.losses[-2] - self.losses[-1] if epoch > 1 else np.inf
                 grows = plan.rule == "paper" and fall > self.gamma and not last
@@ -129,9 +136,9 @@ class Growth:
             rate = plan.learning_rate * (1 + cos(pi * adam.steps / n_steps)) / 2
             adam.step(self._gradient(inputs, target, *fixed), rate)
 
-    def _take_back(self) -> None:
+    def _take_back(self, price: float) -> None:
         values, target = self._sample
-        before, price = self.adam.layers.widths, self.gamma
+        before = self.adam.layers.widths
         ridge = self.variance / (len(self.rows) * self.plan.weight_scale**2)
         for index in range(len(before)):
             values = self.adam.layers.forward(values, index, index + 1)
@@ -150,6 +157,6 @@ class Growth:
         count = min(wanted, self.plan.max_width - width)
         if count:
             self.capped.discard(index)
-            self.adam.add_units(index, *random_units((*inputs, count), self.rng))
+            self.adam.add_units(index, *random_units((*inputs, count), self.rng, NEW_UNIT_GAIN))
         else:
             self.capped.add(index)

@@ -27,9 +27,11 @@ def random_layers(
     return Layers(weights, biases, n_convolutions, input_shape)
 
 
-def random_units(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return incoming weights of this shape and their biases, with variance 1 / inputs."""
-    scale = np.float32(prod(shape[:-1]) ** -0.5)
+def random_units(
+    shape: tuple[int, ...], rng: np.random.Generator, gain: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return incoming weights of this shape and their biases, with variance gain² / inputs."""
+    scale = np.float32(gain * prod(shape[:-1]) ** -0.5)
     return (
         scale * rng.standard_normal(shape, np.float32),
         scale * rng.standard_normal(shape[-1], np.float32),
