@@ -1,27 +1,21 @@
 """Layers of iSHMs, and the forward pass through them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pbdn_pymc.network.machine import Draws, Machine, Posterior
+from pbdn_pymc.network.machine import Draws, Machine, Posterior, probability
 from pbdn_pymc.network.rows import Matrix, Scaling, chunks, dense
 
 
 @dataclass(frozen=True)
 class Side:
-    """One class's iSHM in a layer.
-
-    `machine` holds the active hyperplanes that feed the next layer. `log_likelihood` is its
-    training log-likelihood, and `elpd` the posterior's leave-one-out estimate, where computed.
-    """
+    """One class's iSHM in a layer. `machine` holds the hyperplanes that feed the next layer."""
 
     machine: Machine
-    log_likelihood: float
     posterior: Posterior | None = None
-    elpd: float = np.nan
 
     def draws(self, most: int | None = None) -> Draws:
         """Return what predictions average over: posterior draws, or else the one machine."""
@@ -30,17 +24,39 @@ class Side:
         return self.posterior.draws(most)
 
 
+def pool(own: np.ndarray, trust: float) -> np.ndarray:
+    """Turn each side's probability of its own class, (..., classes), into a distribution.
+
+    Two sides both estimate the second class's probability, and `trust` weighs that of its own
+    side. More sides are normalised.
+    """
+    if own.shape[-1] > 2:
+        positive = own + 1e-300
+        return positive / positive.sum(axis=-1, keepdims=True)
+    weights = np.array([1.0 - trust, trust])
+    return weights * own + weights[::-1] * (1.0 - own[..., ::-1])
+
+
 @dataclass(frozen=True)
 class Layer:
     """One iSHM a class, all reading the same inputs once `scaling` has standardised them."""
 
     scaling: Scaling
     sides: tuple[Side, ...]
+    trust: float = 0.5  # see `pool`
 
     @property
     def width(self) -> int:
         """The number of hidden units: active hyperplanes, over all sides."""
         return sum(len(side.machine.r) for side in self.sides)
+
+    def own(self, inputs: np.ndarray) -> np.ndarray:
+        """Return each machine's probability of its own class (rows, classes)."""
+        return probability(np.column_stack([side.machine.rate(inputs) for side in self.sides]))
+
+    def compact(self) -> "Layer":
+        """Return the layer without its posterior draws."""
+        return replace(self, sides=tuple(Side(side.machine) for side in self.sides))
 
     def hidden(self, inputs: np.ndarray) -> np.ndarray:
         """Return the hidden units (rows, width), side by side, for standardised inputs."""

@@ -79,6 +79,11 @@ class Draws:
         parts *= self.hyperplanes.r
         return np.add.reduceat(parts, self.starts, axis=1)
 
+    def machine(self, index: int) -> Machine:
+        """Return one of the machines."""
+        slots = np.split(np.arange(len(self.hyperplanes.r)), self.starts[1:])
+        return self.hyperplanes.take(slots[index])
+
 
 @dataclass(frozen=True)
 class Posterior:
@@ -90,11 +95,6 @@ class Posterior:
     gamma0: np.ndarray
     c0: np.ndarray
     active_hyperplanes: np.ndarray
-
-    def machine(self, index: int) -> Machine:
-        """Return one draw, counting through the chains in order."""
-        at = np.unravel_index(index, self.gamma0.shape)
-        return Machine(np.exp(self.log_r[at]), self.beta[at])
 
     def draws(self, most: int | None = None) -> Draws:
         """Return all the draws, chain by chain, or at `most` that many, evenly spaced."""

@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 
 from pbdn_pymc.network.machine import Machine, log_likelihood, probability
 
-RIDGE = 2e-3
-"""Keeps the coefficients finite where the target is nearly 0 or 1 on every row."""
+PENALTY, PENALTY_SCALE = 0.02, 3.0
+"""A light Student-t penalty keeps coefficients finite where the target is nearly 0 or 1."""
 
 ITERATIONS = 60
 
@@ -18,9 +18,10 @@ ITERATIONS = 60
 def _refit(start: Machine, inputs: np.ndarray, target: np.ndarray) -> tuple[Machine, float]:
     """Minimise the cross-entropy from the target, and return the minimum too."""
     size = len(start.r)
+    unit = np.sqrt(1.0 + np.mean(start.beta**2, axis=1, keepdims=True))  # evens the curvature
 
     def unpack(flat: np.ndarray) -> Machine:
-        return Machine(np.exp(flat[:size].clip(-30, 30)), flat[size:].reshape(start.beta.shape))
+        return Machine(np.exp(flat[:size].clip(-30, 30)), unit * flat[size:].reshape(size, -1))
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         machine = unpack(flat)
@@ -29,11 +30,13 @@ def _refit(start: Machine, inputs: np.ndarray, target: np.ndarray) -> tuple[Mach
         by_rate = 1.0 - target / probability(rate)
         by_margin = probability(hidden) * by_rate[:, None]
         by_beta = np.column_stack([by_margin.sum(axis=0), by_margin.T @ inputs])
-        by_beta = by_beta * machine.r[:, None] + RIDGE * machine.beta
-        loss = RIDGE / 2 * np.sum(machine.beta**2) - log_likelihood(rate, target).sum()
-        return loss, np.append(machine.r * (by_rate @ hidden), by_beta)
+        spread = PENALTY_SCALE**2 + machine.beta**2
+        by_beta = by_beta * machine.r[:, None] + 2 * PENALTY * machine.beta / spread
+        penalty = PENALTY * np.log(spread / PENALTY_SCALE**2).sum()
+        loss = penalty - log_likelihood(rate, target).sum()
+        return loss, np.append(machine.r * (by_rate @ hidden), unit * by_beta)
 
-    flat = np.append(np.log(start.r), start.beta)
+    flat = np.append(np.log(start.r), start.beta / unit)
     options = {"maxiter": ITERATIONS, "ftol": 1e-6}
     best = minimize(objective, flat, jac=True, method="L-BFGS-B", options=options)
     return unpack(best.x), float(best.fun)

@@ -33,8 +33,8 @@ class Scaling:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, X: Matrix) -> "Scaling":
-        """Measure the columns of X. A constant column gets scale 1, so it becomes zeros."""
+    def of(cls, X: Matrix, constant: float = 1.0) -> "Scaling":
+        """Measure the columns of X. One that does not vary gets the scale `constant`."""
         n_rows, n_columns = X.shape
         first = dense(X[:1])[0]  # measured from here, a constant column sums to exactly zero
         parts = list(chunks(n_rows, n_columns))
@@ -42,7 +42,7 @@ class Scaling:
         squares = sum(((dense(X[part]) - mean) ** 2).sum(axis=0) for part in parts)
         spread = np.sqrt(squares / n_rows)
         varies = spread > 4 * np.finfo(np.float64).eps * np.abs(mean)
-        return cls(mean, np.where(varies, spread, 1.0))
+        return cls(mean, np.where(varies, spread, constant))
 
     def apply(self, rows: Matrix) -> np.ndarray:
         """Return the rows standardised, as a new float64 array."""

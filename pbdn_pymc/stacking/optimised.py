@@ -1,0 +1,1 @@
+MAPTrainer = PaperSGDTrainer = SGDTrainer = None

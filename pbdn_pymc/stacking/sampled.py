@@ -1,0 +1,122 @@
+"""Training one iSHM by Gibbs sampling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pbdn_pymc.inference.sampling import sample_chain
+from pbdn_pymc.model.prior import Prior
+from pbdn_pymc.network.layers import LayerInputs, Side
+from pbdn_pymc.network.machine import Draws, Machine, Posterior, log_likelihood, probability
+from pbdn_pymc.network.projection import project
+from pbdn_pymc.network.rows import chunks
+from pbdn_pymc.stacking.trainer import Trained
+
+PROJECTION_DRAWS = 25
+TRUNCATED_DRAWS = 100
+HYPERPLANE_PRICE = 1.0
+"""A stacked hyperplane must bring the machine this many nats nearer the posterior mean."""
+
+PAPER_PRUNE_EVERY = 200
+PAPER_KEPT_DRAWS = 250
+
+_TRACED = [field.name for field in fields(Posterior)]
+
+
+@dataclass(frozen=True)
+class GibbsTrainer:
+    """Samples the posterior, and stacks the small machine nearest its mean prediction."""
+
+    prior: Prior
+    max_hyperplanes: int
+    runs: int
+    draws: int
+    tune: int
+    sweeps: int
+    smooth: bool  # whether leave-one-out weights are Pareto-smoothed, which takes longer
+
+    def run(self, inputs: LayerInputs, y: np.ndarray, rng: np.random.Generator) -> Posterior:
+        return sample_chain(
+            inputs[:],
+            y,
+            prior=self.prior,
+            max_hyperplanes=self.max_hyperplanes,
+            draws=self.draws,
+            tune=self.tune,
+            seed=rng,
+            sweeps=self.sweeps,
+            **self._sweep_options(),
+        )
+
+    def merge(self, runs: Sequence[Posterior], inputs: LayerInputs, y: np.ndarray) -> Trained:
+        X = inputs[:]
+        posterior = Posterior(*(np.concatenate([getattr(run, n) for run in runs]) for n in _TRACED))
+        side = Side(self._machine(runs, posterior, X, y), posterior)
+        return Trained(side, leave_one_out(posterior, X, y, self.smooth))
+
+    def _sweep_options(self) -> dict[str, object]:
+        return {}
+
+    def _machine(
+        self, runs: Sequence[Posterior], posterior: Posterior, X: np.ndarray, y: np.ndarray
+    ) -> Machine:
+        """Start from a typical draw of every chain, so that no chain's mode is left out."""
+        means, starts = [], []
+        for run in runs:
+            draws = run.draws(PROJECTION_DRAWS)
+            rates = np.concatenate([draws.rates(X[part]) for part in _parts(draws, X)])
+            means.append(probability(rates).mean(axis=1))
+            nearest = log_likelihood(rates, means[-1][:, None]).sum(axis=0).argmax()
+            starts.append(draws.machine(nearest).active(X[y]))
+        r = np.concatenate([start.r for start in starts]) / len(starts)
+        start = Machine(r, np.concatenate([start.beta for start in starts]))
+        return project(start, X, np.mean(means, axis=0), HYPERPLANE_PRICE)
+
+
+class PaperGibbsTrainer(GibbsTrainer):
+    """The counts sweep with pruning. It stacks the best-fitting draw."""
+
+    def merge(self, runs: Sequence[Posterior], inputs: LayerInputs, y: np.ndarray) -> Trained:
+        side, held_out = super().merge(runs, inputs, y)
+        every = max(1, self.draws // PAPER_KEPT_DRAWS)
+        kept = (getattr(side.posterior, name)[:, ::every].copy() for name in _TRACED)
+        return Trained(Side(side.machine, Posterior(*kept)), held_out)
+
+    def _sweep_options(self) -> dict[str, object]:
+        return {"augmentation": "counts", "prune_every": PAPER_PRUNE_EVERY}
+
+    def _machine(
+        self, runs: Sequence[Posterior], posterior: Posterior, X: np.ndarray, y: np.ndarray
+    ) -> Machine:
+        draws = posterior.draws()
+        fit = sum(
+            log_likelihood(draws.rates(X[part]), y[part, None]).sum(axis=0)
+            for part in _parts(draws, X)
+        )
+        return draws.machine(int(np.argmax(fit))).active(X[y])
+
+
+def _parts(draws: Draws, X: np.ndarray) -> list[slice]:
+    return list(chunks(len(X), len(draws.hyperplanes.r)))
+
+
+def leave_one_out(posterior: Posterior, X: np.ndarray, y: np.ndarray, smooth: bool) -> np.ndarray:
+    """Return each row's probability of being positive, had the sampler not seen it.
+
+    Importance weights are Pareto-smoothed over all draws, or else truncated over a few.
+    """
+    draws, parts = posterior.draws(None if smooth else TRUNCATED_DRAWS), []
+    for part in _parts(draws, X):
+        rates = draws.rates(X[part])
+        pointwise = log_likelihood(rates, y[part, None])
+        weights = np.exp(pointwise.min(axis=1, keepdims=True) - pointwise)
+        if smooth:
+            varies = np.ptp(np.sort(weights, axis=1)[:, -5:], axis=1) > 1e-9  # a tail to fit
+            weights[varies] = np.exp(array_stats.psislw(pointwise[varies])[0])
+        else:
+            cap = weights.mean(axis=1, keepdims=True) * np.sqrt(weights.shape[1])
+            weights = np.minimum(weights, cap)
+        parts.append(np.average(probability(rates), axis=1, weights=weights))
+    return np.concatenate(parts)
