@@ -1,0 +1,68 @@
+"""Putting the user's names on a fitted network's inputs, units and subtypes."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from pbdn_pymc.estimators.columns import MISSING, OTHER, CategoryColumn, NumberColumn
+from pbdn_pymc.estimators.encoding import TableEncoder
+from pbdn_pymc.network.layers import Layer
+from pbdn_pymc.network.subtypes import owners
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Return the name of one of our columns, with underscores added if the user has it too."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def codes_among(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
+    """Return the position of each label among a fitted model's classes."""
+    labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None))
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
+    positions = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        return np.array([positions[label] for label in labels.tolist()])
+    except KeyError as error:
+        raise ValueError(f"y holds {error}, but the classes are {list(positions)}.") from None
+
+
+def unit_index(layer: Layer, classes: np.ndarray) -> pd.MultiIndex:
+    """Label a layer's hidden units by class, and by place among that class's."""
+    owner = owners(layer)
+    places = np.arange(layer.width) - np.searchsorted(owner, owner)
+    levels = [pd.Index(classes, tupleize_cols=False), range(places.max() + 1)]
+    return pd.MultiIndex(levels, [owner, places], names=["class", "subtype"])
+
+
+def input_names(below: Sequence[Layer], features: Sequence[str], classes: np.ndarray) -> list[str]:
+    """Name what the layer on top of `below` reads: the two levels under it, the lower first."""
+    levels = [[], list(features)] + [
+        [f"layer{index}:{label}_{place}" for label, place in unit_index(layer, classes)]
+        for index, layer in enumerate(below)
+    ]
+    return levels[-2] + levels[-1]
+
+
+def decoded(means: np.ndarray, encoder: TableEncoder) -> pd.DataFrame:
+    """Turn average features (rows, features) back into the user's columns. NaN stays a gap."""
+    if not encoder.columns:
+        return pd.DataFrame(means, columns=list(encoder.names))
+    ends = np.cumsum([len(column.names) for column in encoder.columns])
+    blocks = zip(encoder.columns, np.split(means, ends[:-1], axis=1), strict=True)
+    return pd.DataFrame({column.name: _cells(column, block) for column, block in blocks})
+
+
+def _cells(column: NumberColumn | CategoryColumn, block: np.ndarray) -> pd.Series:
+    first = pd.Series(block[:, 0])
+    if isinstance(column, NumberColumn):
+        seconds = (first * pd.Timedelta(days=1).total_seconds()).round()
+        return pd.to_datetime(seconds, unit="s") if column.is_date else first
+    shares = np.hstack([1.0 - block, block]) if len(column.levels) == 2 else block
+    spelled = [{MISSING: "(missing)", OTHER: "(rare)"}.get(each, each) for each in column.levels]
+    return pd.Series(np.array(spelled)[shares.argmax(axis=1)], dtype="str").where(first.notna())

@@ -1,0 +1,85 @@
+"""Label switching: quantities that the order of the hyperplanes cannot affect, and an order.
+
+Everything here takes draws of r (chains, draws, hyperplanes) and of beta (..., 1 + inputs).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from pbdn_pymc.network.layers import LayerInputs
+from pbdn_pymc.network.machine import ACTIVE_ROWS, Draws, Machine, log_likelihood, probability
+from pbdn_pymc.network.rows import chunks
+
+PROBE_ROWS = 500
+"""Predicted probabilities are compared, and hyperplanes matched, on at most this many rows."""
+
+MATCHING_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class Invariants:
+    """Traces that are the same under every relabelling, each starting with (chains, draws)."""
+
+    log_likelihood: np.ndarray
+    active_hyperplanes: np.ndarray
+    total_rate: np.ndarray
+    probability: np.ndarray  # (chains, draws, probe rows)
+
+
+def probe_rows(n_rows: int) -> np.ndarray:
+    """Pick the same rows every time. A stride would alias with tables whose labels alternate."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, PROBE_ROWS), replace=False))
+
+
+def end_to_end(r: np.ndarray, beta: np.ndarray) -> Draws:
+    """Return all the draws, chain by chain, with none of their hyperplanes left out."""
+    hyperplanes = Machine(r.ravel(), beta.reshape(r.size, -1))
+    return Draws(hyperplanes, np.arange(0, r.size, r.shape[-1]))
+
+
+def invariants(
+    draws: Draws, chains: int, inputs: np.ndarray | LayerInputs, y: np.ndarray
+) -> Invariants:
+    """Trace the label-free quantities of draws laid chain by chain, for boolean y (rows,)."""
+    planes, probes = draws.hyperplanes, probe_rows(len(y))
+    owner = np.searchsorted(draws.starts, np.arange(len(planes.r)), side="right") - 1
+    fit, total = np.zeros((2, len(draws.starts)))
+    explained, probed = np.zeros(len(planes.r)), []
+    for part in chunks(len(y), len(planes.r) + inputs.shape[1]):
+        parts = planes.hidden(inputs[part])
+        parts *= planes.r
+        rates = np.add.reduceat(parts, draws.starts, axis=1)
+        fit += log_likelihood(rates, y[part, None]).sum(axis=0)
+        total += rates.sum(axis=0)
+        explained += (parts[y[part]] / np.maximum(rates[y[part]], 1e-300)[:, owner]).sum(axis=0)
+        probed.append(rates[probes[(part.start <= probes) & (probes < part.stop)] - part.start])
+    active = np.bincount(owner, weights=explained >= ACTIVE_ROWS)
+    fit, active, total = (trace.reshape(chains, -1) for trace in (fit, active, total))
+    p = probability(np.concatenate(probed)).T.reshape(*fit.shape, -1)
+    return Invariants(fit, active, total, p)
+
+
+def matching_order(r: np.ndarray, beta: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Return an order of each draw's hyperplanes, shaped like r, that aligns the draws.
+
+    A hyperplane is known by its chance of firing on each row, which is near zero for an idle one
+    whatever its coefficients. Each draw is matched to the mean of the others so far, and then
+    again to the mean of all, until no order changes. The busiest hyperplane comes first.
+    """
+    rows, size = X[probe_rows(len(X))], r.shape[-1]
+    machines = [Machine(r[at], beta[at]) for at in np.ndindex(r.shape[:-1])]
+    orders = np.full((len(machines), size), -1)
+    reference = None
+    for _ in range(MATCHING_ROUNDS):
+        before, total = orders.copy(), np.zeros((len(rows), size))
+        for order, machine in zip(orders, machines, strict=True):
+            fires = probability(machine.hidden(rows) * machine.r)
+            overlap = (total if reference is None else reference).T @ fires
+            order[:] = linear_sum_assignment(overlap, maximize=True)[1]
+            total += fires[:, order]
+        reference = total
+        if np.array_equal(before, orders):
+            break
+    return orders[:, np.argsort(-total.sum(axis=0), kind="stable")].reshape(r.shape)
