@@ -1,12 +1,9 @@
-"""The encodings of one column. Each holds summaries of the training rows, never the rows."""
+"""What is kept of a training column: summaries of its rows, never the rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
 
 from pbdn_pymc.estimators.cells import (
     NUMBER_GAPS,
@@ -39,28 +36,24 @@ class NumberColumn:
     @classmethod
     def of(cls, column: pd.Series, is_date: bool = False) -> "NumberColumn":
         values = read_days(column) if is_date else read_numbers(column)
-        median = SimpleImputer(strategy="median").fit(values[:, None]).statistics_[0]
         common = np.isnan(values).sum() >= enough_rows(len(values))
-        return cls(str(column.name), is_date, float(median), bool(common))
+        return cls(str(column.name), is_date, float(np.nanmedian(values)), bool(common))
 
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name, f"{self.name} is missing") if self.flags_gaps else (self.name,)
 
-    def apply(self, column: pd.Series) -> np.ndarray:
-        values = read_days(column) if self.is_date else read_numbers(column)
-        gaps = np.isnan(values)
-        features = np.where(gaps, self.median, values)
-        return np.column_stack([features, gaps]) if self.flags_gaps else features[:, None]
+    def read(self, column: pd.Series) -> np.ndarray:
+        """Return each cell's number, with NaN for gaps."""
+        return read_days(column) if self.is_date else read_numbers(column)
 
 
 @dataclass(frozen=True)
 class CategoryColumn:
-    """An indicator for each level, or a single one where there are two levels.
+    """A column's levels, and each one's share of the training rows.
 
     The levels are the common categories, and `MISSING` and `OTHER` where gaps and rare
-    categories are common. A cell with no level gets each level's share of the training rows:
-    it is then an average row as far as this column goes.
+    categories are common.
     """
 
     name: str
@@ -87,22 +80,14 @@ class CategoryColumn:
     def names(self) -> tuple[str, ...]:
         special = {MISSING: f"{self.name} is missing", OTHER: f"{self.name} is rare"}
         names = tuple(special.get(level, f"{self.name}={level}") for level in self.levels)
-        return names[self._first :]
+        return names[1:] if len(names) == 2 else names
 
-    @property
-    def _first(self) -> int:
-        return int(len(self.levels) == 2)
-
-    def apply(self, column: pd.Series) -> sparse.csr_array:
+    def read(self, column: pd.Series) -> np.ndarray:
+        """Return each cell's position among the levels, or -1."""
         rows, distinct = pd.factorize(as_text(column).fillna(MISSING))
-        known = np.arange(len(self.levels))
-        encoder = OneHotEncoder(categories=[known], handle_unknown="ignore").fit(known[:, None])
-        codes = self._codes(pd.Series(distinct))[rows, None]
-        average = sparse.csr_array(codes < 0) @ sparse.csr_array([self.shares])
-        return (sparse.csr_array(encoder.transform(codes)) + average)[:, self._first :]
+        return self._codes(pd.Series(distinct))[rows]
 
     def _codes(self, cells: pd.Series) -> np.ndarray:
-        """Return each cell's position among the levels, or -1."""
         exact = {level: code for code, level in enumerate(self.levels)}
         keys = _loosely(pd.Series(self.levels))
         loose = {keys[code]: int(code) for code in np.argsort(self.shares, kind="stable")}

@@ -5,16 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pbdn_pymc.estimators.columns import CategoryColumn, NumberColumn
+from pbdn_pymc.estimators.features import features
 from pbdn_pymc.estimators.roles import ColumnWarning, Unused, role_of
-from pbdn_pymc.network.rows import Matrix, dense
-
-SPARSE_ABOVE = 10
-"""Features per used column above which the matrix, mostly indicators by then, is CSR."""
+from pbdn_pymc.network.rows import Matrix
 
 
 @dataclass(frozen=True)
@@ -60,10 +56,8 @@ class TableEncoder:
     def apply(self, frame: pd.DataFrame) -> Matrix:
         """Return the features of a frame that has at least the used columns, in any order."""
         found = _select(frame, [column.name for column in self.columns])
-        blocks = [column.apply(cells) for column, cells in zip(self.columns, found, strict=True)]
-        if len(self.names) > SPARSE_ABOVE * len(self.columns):
-            return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
-        return np.hstack([dense(block) for block in blocks])
+        read = [column.read(cells) for column, cells in zip(self.columns, found, strict=True)]
+        return features(self.columns, read)
 
 
 def _column_names(frame: pd.DataFrame) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 
 from pbdn_pymc.estimators.cells import CellError
 from pbdn_pymc.estimators.columns import MAX_CATEGORIES
@@ -60,6 +61,14 @@ def test_categories_gaps_and_rare_values_get_indicators():
     assert encoder_of(values).names == ("c=blue", "c=red", "c is rare", "c is missing")
     assert_array_equal(encode(values, ["blue", " red ", "never seen", None]), np.eye(4))
     assert "mauve" not in repr(encoder_of(values))
+
+
+def test_features_follow_the_columns_whatever_scikit_learn_is_set_to_return():
+    frame = pd.DataFrame({"a": list("xyxy"), "n": [1, 3, None, None], "m": [5, 6, 7, 8]})
+    encoder = TableEncoder.of(frame)
+    assert encoder.names == ("a=y", "n", "n is missing", "m")
+    with config_context(transform_output="pandas"):
+        assert_array_equal(encoder.apply(frame[1:3]), [[1, 3, 0, 6], [0, 2, 1, 7]])
 
 
 def test_an_unseen_category_is_the_average_row():
