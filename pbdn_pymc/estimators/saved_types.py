@@ -7,11 +7,17 @@ gain a field that has a default.
 from pbdn_pymc.estimators.anr import ANRClassifier, ANRRegressor
 from pbdn_pymc.estimators.columns import CategoryColumn, NumberColumn
 from pbdn_pymc.estimators.encoding import TableEncoder
+from pbdn_pymc.estimators.pbdn import PBDNClassifier
 from pbdn_pymc.estimators.roles import Unused
+from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.anr import GrownNetwork, Layers
+from pbdn_pymc.network.layers import Layer, Side
+from pbdn_pymc.network.machine import Machine, Posterior
 from pbdn_pymc.network.rows import Scaling
+from pbdn_pymc.network.stack import Stack
 
 ESTIMATORS: dict[str, type] = {
+    "PBDNClassifier": PBDNClassifier,
     "ANRClassifier": ANRClassifier,
     "ANRRegressor": ANRRegressor,
 }
@@ -22,6 +28,12 @@ SAVED_TYPES: dict[str, type] = ESTIMATORS | {
     "CategoryColumn": CategoryColumn,
     "Unused": Unused,
     "Scaling": Scaling,
+    "Prior": Prior,
+    "Stack": Stack,
+    "Layer": Layer,
+    "Side": Side,
+    "Machine": Machine,
+    "Posterior": Posterior,
     "GrownNetwork": GrownNetwork,
     "Layers": Layers,
 }
