@@ -46,17 +46,28 @@ def mean_probabilities(stacks: Sequence[Stack], X: Matrix) -> np.ndarray:
 
 
 def intervals(stacks: Sequence[Stack], X: Matrix, prob: float) -> np.ndarray:
-    """Return equal-tailed intervals (rows, classes, 2) of the mixture whose mean is predicted."""
+    """Return equal-tailed intervals (rows, classes, 2) over draws, sides and networks."""
     tails, parts = [(1 - prob) / 2, (1 + prob) / 2], []
     for tops in _own_probabilities(stacks, X, INTERVAL_DRAWS):
-        draws, weights = [], []
-        for top, own in tops:
-            # Each side of a pair is a whole estimate, so their disagreement widens the interval.
-            views = {0.0: 1 - top.trust, 1.0: top.trust} if own.shape[-1] == 2 else {0.5: 1.0}
-            draws += [pool(own, trust) for trust in views]
-            weights += [np.full(own.shape[1], each / own.shape[1]) for each in views.values()]
+        views = [view for top, own in tops for view in _views(own, top.trust)]
+        draws = [each for each, _ in views]
+        weights = [np.full(each.shape[1], weight / each.shape[1]) for each, weight in views]
         parts.append(_quantiles(np.hstack(draws).swapaxes(1, 2), np.hstack(weights), tails))
     return np.concatenate(parts)
+
+
+def _views(own: np.ndarray, trust: float) -> list[tuple[np.ndarray, float]]:
+    """Return weighted estimates (rows, draws, classes) of the probabilities.
+
+    A class's own side is a whole estimate, and so is what the other sides leave. They saw the
+    same rows, so pooling their draws as if independent would give too narrow an interval, and
+    would hide their disagreement.
+    """
+    count = own.shape[-1]
+    if count == 2:
+        return [(pool(own, 0.0), 1 - trust), (pool(own, 1.0), trust)]
+    left = (1.0 - own.sum(axis=-1, keepdims=True) + own).clip(0, 1)
+    return [(own, 1 / count), (left, 1 / count), (pool(own, trust), 1 - 2 / count)]
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, levels: Sequence[float]) -> np.ndarray:
