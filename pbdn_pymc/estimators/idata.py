@@ -15,6 +15,9 @@ from pbdn_pymc.network.rows import Scaling, chunks
 MAX_POINTWISE = 2 * 10**8
 """The most numbers, draws x rows, in a log-likelihood group."""
 
+TIE_BREAK = 1e-10
+"""A sure row's log-likelihood rounds to 0 in every draw, and `az.loo` refuses a tail of ties."""
+
 _DIMS = {
     "r": ["hyperplane"],
     "beta": ["hyperplane", "coefficient"],
@@ -49,7 +52,8 @@ def as_idata(
         groups["posterior_predictive"] = {"y": fired.astype(np.int64)}
         if y is not None:
             groups["observed_data"] = {"y": y.astype(np.int64)}
-            groups["log_likelihood"] = {"y": log_likelihood(rates, y)}
+            jitter = TIE_BREAK * rng.random(rates.shape)
+            groups["log_likelihood"] = {"y": log_likelihood(rates, y) - jitter}
     intercept = unused_name("intercept", names)
     coords = {"coefficient": [intercept, *names], "feature": list(names)}
     return from_dict(groups, sample_dims=["chain", "draw"], coords=coords, dims=_DIMS)

@@ -43,7 +43,7 @@ class Summary:
 
 
 def traits(means: np.ndarray, scaling: Scaling, names: tuple[str, ...]) -> list[str]:
-    """Name the features in which each subtype lies furthest from the average row."""
+    """Name the features in which each subtype lies furthest from the average row, once scaled."""
     described = []
     for scores in scaling.apply(means):
         furthest = np.argsort(-np.abs(scores), kind="stable")[:TRAITS]

@@ -217,7 +217,7 @@ class Workflow(TableEstimator):
                 f"{worst['chain_gap'].max():.2f}; see diagnostics()."
             )
         subtypes = self.subtypes(encoded=True).iloc[:, :2].set_axis(["weight", "share"], axis=1)
-        subtypes["furthest from the average row, in standard deviations"] = traits(
+        subtypes["furthest from the average row (standardised)"] = traits(
             self.subtypes_[-1]["mean"], layers[0].scaling, self.encoder_.names
         )
         tables = {"Depth": self.selection_, "Subtypes of the top layer": subtypes.reset_index()}

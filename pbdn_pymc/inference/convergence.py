@@ -48,12 +48,11 @@ def _statistics(trace: np.ndarray) -> dict[str, float]:
 
     row = {"mean": trace.mean(), "sd": trace.std(), "chain_gap": float(_gaps(trace))}
     if trace.shape[1] < LEAST_DRAWS or np.ptp(trace) == 0:
-        return row | dict.fromkeys(["mcse_mean", "ess_bulk", "ess_tail", "r_hat"], np.nan)
+        return row | dict.fromkeys(["mcse_mean", "ess_bulk", "r_hat"], np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):  # a count can be constant in each chain
         return row | {
             "mcse_mean": float(array_stats.mcse(trace)),
             "ess_bulk": float(array_stats.ess(trace)),
-            "ess_tail": float(array_stats.ess(trace, method="tail", prob=(0.05, 0.95))),
             "r_hat": float(array_stats.rhat(_at_least_two(trace))),
         }
 

@@ -56,9 +56,9 @@ def invariants(
         explained += (parts[y[part]] / np.maximum(rates[y[part]], 1e-300)[:, owner]).sum(axis=0)
         probed.append(rates[probes[(part.start <= probes) & (probes < part.stop)] - part.start])
     active = np.bincount(owner, weights=explained >= ACTIVE_ROWS)
-    fit, active, total = (trace.reshape(chains, -1) for trace in (fit, active, total))
-    p = probability(np.concatenate(probed)).T.reshape(*fit.shape, -1)
-    return Invariants(fit, active, total, p)
+    shape = (chains, len(fit) // chains)
+    p = probability(np.concatenate(probed)).T.reshape(*shape, -1)
+    return Invariants(fit.reshape(shape), active.reshape(shape), total.reshape(shape), p)
 
 
 def matching_order(r: np.ndarray, beta: np.ndarray, X: np.ndarray) -> np.ndarray:

@@ -74,7 +74,12 @@ class Plane:
     def scatter(self, ax: Axes, rows: np.ndarray, code: int, **options: Any) -> PathCollection:
         """Draw the chosen rows in a class's colour and marker."""
         size = float(np.clip(12_000 / len(self.points), 4, 28))
-        style = {"s": size, "color": colour(code), "edgecolors": "white", "linewidths": 0.4}
+        style: dict[str, Any] = {
+            "s": size,
+            "color": colour(code),
+            "edgecolors": "0.15",
+            "linewidths": 0.4,
+        }
         return ax.scatter(*self.points[rows].T, marker=marker(code), **style | options)
 
     def label(self, ax: Axes) -> None:

@@ -31,7 +31,7 @@ def decision_regions(
 ) -> Axes:
     """Map the predicted class, paler where the runner-up is close, under the rows of X.
 
-    Where there are posterior draws, hatching marks where the two classes' intervals overlap.
+    Where there are posterior draws, hatching marks where the leading classes' intervals overlap.
 
     Parameters
     ----------
@@ -68,16 +68,18 @@ def decision_regions(
     ]
     labels = list(model.classes_)
     if isinstance(model, Workflow) and model._has_draws():
-        ends = model.predict_interval(plane.grid, prob)  # type: ignore[attr-defined]
-        handles.append(_hatch(ax, plane, ends[nodes, second, 1] - ends[nodes, first, 0]))
+        # Intervals cost several times what predictions do, and hatching needs no fine edge.
+        handles.append(_hatch(ax, model, Plane.of(X, features, resolution // 2 + 1), prob))
         labels.append(f"{100 * prob:g}% intervals overlap")
     plane.label(ax)
     legend_below(ax, handles, labels)
     return ax
 
 
-def _hatch(ax: Axes, plane: Plane, overlap: np.ndarray) -> Patch:
-    """Hatch where the overlap is positive, and return the legend's key."""
+def _hatch(ax: Axes, model: Any, plane: Plane, prob: float) -> Patch:
+    """Hatch where no class's interval lies above all the others, and return the legend's key."""
+    ends = model.predict_interval(plane.grid, prob)
+    overlap = np.sort(ends[..., 1], axis=1)[:, -2] - ends[..., 0].max(axis=1)
     filled = ax.contourf(
         plane.across, plane.up, plane.shaped(overlap), [0, 2], colors="none", hatches=[HATCH]
     )

@@ -22,8 +22,14 @@ def depth_selection(model: Any, *, ax: Axes | None = None) -> Axes:
     for code, (name, label) in enumerate(CRITERIA.items()):
         if name in table:
             width = 2.5 if name == model.criterion else 1.0
-            style = {"color": colour(code), "marker": marker(code), "linewidth": width}
-            ax.plot(table["depth"], table[name], label=label, **style)
+            ax.plot(
+                table["depth"],
+                table[name],
+                c=colour(code),
+                marker=marker(code),
+                lw=width,
+                label=label,
+            )
     ax.plot(table["depth"], -2 * table["log_likelihood"], ":.", color="0.4", label="−2 log-lik.")
     ax.axvline(model.depth_, color="black", linestyle="--", linewidth=1, label="chosen")
     ax.set(xlabel="depth", ylabel="criterion (lower is better)", xticks=table["depth"])
@@ -65,7 +71,7 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
     for feature, node in zip(shown, nodes[0], strict=True):
         _name(ax, names[feature], node, -1)
     inputs = f"{len(shown)} of {len(names):,}" if len(shown) < len(names) else len(names)
-    ticks = [f"layer {index}\n{layer.width} units" for index, layer in enumerate(layers)]
+    ticks = [f"layer {index}\nwidth {layer.width}" for index, layer in enumerate(layers)]
     ax.set_xticks(range(len(counts)), [f"features\n{inputs}", *ticks, "classes"])
     ax.set(yticks=[], frame_on=False)
     ax.tick_params(length=0)
