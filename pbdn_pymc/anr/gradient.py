@@ -47,11 +47,25 @@ def _compile(n_convolutions: int, n_dense: int, classifies: bool, mode: str) -> 
         objective = -2 * model["variance"] * (likelihood + prior)
         slopes = [slope.astype("float32") for slope in pytensor.grad(objective, values)]
 
-        names = ("X", "target", "variance", "weight_scale")
-        data = {model[name]: model[name].type(name) for name in names}
-        X, target, variance, weight_scale = data.values()
-        return compile_graph(
+        X = model["X"].type("X")
+        target = pt.vector("target", dtype="int32" if classifies else "float32")
+        variance, weight_scale = pt.scalar("variance"), pt.scalar("weight_scale")
+        sizes = pt.stack([bias.shape[0] for bias in values[len(values) // 2 :]])
+        # No data of the small model may stay in the graph: shapes are derived from its widths.
+        given = {"X": X, "target": target, "variance": variance, "weight_scale": weight_scale}
+        given |= {"widths": sizes[:-1], **({"n_classes": sizes[-1]} if classifies else {})}
+        data = {model[name]: value.astype(model[name].dtype) for name, value in given.items()}
+        function = compile_graph(
             [X, target, n_rows, variance, weight_scale, *values],
             clone_replace(slopes, data),
             trust_input=True,
         )
+
+    # A compiled function keeps its arguments in one place, which threads must not share.
+    calling = threading.Lock()
+
+    def gradient(*arrays: np.ndarray) -> list[np.ndarray]:
+        with calling:
+            return function(*arrays)
+
+    return gradient

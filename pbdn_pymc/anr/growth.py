@@ -1,6 +1,6 @@
 """The growth loop: train an epoch, then let a rule change the widths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import ceil, cos, pi
 
@@ -8,12 +8,13 @@ import numpy as np
 
 from pbdn_pymc.anr.adam import Adam
 from pbdn_pymc.anr.gradient import compiled_gradient
+from pbdn_pymc.anr.price import unit_price
 from pbdn_pymc.anr.rows import Rows, mean_loss
 from pbdn_pymc.anr.units import paying_units, random_layers, random_units
 from pbdn_pymc.model.anr import UNTEMPERED
 
 # A new unit is judged after at least this many steps, and at least an epoch.
-TRIAL_STEPS = 100
+TRIAL_STEPS = 50
 # The share of the epochs in which the trial rule adds units. The rest lets them settle.
 GROWING_SHARE = 0.7
 # Over those epochs the price rises geometrically from this share of gamma to all of it. Units
@@ -22,17 +23,13 @@ FIRST_PRICE = 0.01
 # A new unit's weights start this much larger than the first ones. Until the next layer listens to
 # it the prior is its only gradient, and Adam would take small weights to zero first.
 NEW_UNIT_GAIN = 2.0
-# Below this mean squared error of a standardised target, a fit counts as exact.
-LEAST_VARIANCE = 1e-3
-# The automatic price: a unit must cut the loss by this share,
-LEAST_GAIN = 0.003
-# and by this much more of the log-likelihood for each weight, which fitting noise would not.
-NATS_PER_WEIGHT = 1.0
+# Below this mean loss, on a standardised target or in nats, a fit counts as exact.
+LEAST_LOSS = 1e-3
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The estimator's options, with every "auto" that depends only on the data resolved."""
+    """The estimator's options, with None where "auto" is settled during the fit."""
 
     widths: tuple[int, ...]
     n_convolutions: int
@@ -44,6 +41,7 @@ class Plan:
     batch_size: int
     learning_rate: float
     weight_scale: float
+    max_shift: int
 
 
 @dataclass
@@ -52,8 +50,11 @@ class Growth:
 
     Attributes
     ----------
+    noise : float
+        The least loss seen on held-out rows, or 0 if there were none.
     losses, widths : list
-        The mean training loss and the hidden widths after each epoch.
+        The mean training loss and the hidden widths after each epoch. Units on trial count only
+        once they are kept.
     capped : set of int
         The hidden layers that stood at ``max_width`` when the rule last chose to widen them.
     """
@@ -61,6 +62,7 @@ class Growth:
     rows: Rows
     plan: Plan
     rng: np.random.Generator
+    noise: float = 0.0
     losses: list[float] = field(default_factory=list)
     widths: list[tuple[int, ...]] = field(default_factory=list)
     capped: set[int] = field(default_factory=set)
@@ -80,37 +82,44 @@ class Growth:
         """The model's variance: a regression's follows its loss, and classes are untempered."""
         if self.rows.n_classes is not None:
             return UNTEMPERED
-        return max(self.losses[-1], LEAST_VARIANCE) if self.losses else 1.0
+        return self.error if self.losses else 1.0
 
     @property
     def gamma(self) -> float:
-        """The price of a unit, in mean loss."""
+        """The price of a unit, in mean loss. If the plan has none it follows the loss."""
         if self.plan.gamma is not None:
             return self.plan.gamma
-        first = self.adam.layers.weights[0]
-        n_weights = first[..., 0].size + 1 + (self.rows.n_classes or 1)
-        nat = 2 * self.variance / len(self.rows)
-        return LEAST_GAIN * max(self.losses[-1], LEAST_VARIANCE) + NATS_PER_WEIGHT * n_weights * nat
+        return unit_price(self.error, self.adam.layers, len(self.rows))
+
+    @property
+    def error(self) -> float:
+        """The best guess at the mean loss on new rows."""
+        return max(self.losses[-1], self.noise, LEAST_LOSS)
 
     def run(self, advance: Callable[[str], None]) -> None:
         """Train, and call `advance` with a description after each epoch."""
         plan = self.plan
         trial_epochs = ceil(TRIAL_STEPS / self._batches_per_epoch)
+        chosen = self._chosen_layers()
+        widths = plan.widths
         for epoch in range(1, plan.epochs + 1):
             self._train_epoch()
             self.losses.append(self.measure())
             last = epoch == plan.epochs
-            if plan.rule == "trial" and (epoch % trial_epochs == 0 or last):
-                to_go = 1 - epoch / (GROWING_SHARE * plan.epochs)
-                self._take_back(self.gamma * FIRST_PRICE ** max(to_go, 0))
-                grows = to_go >= 0
-            else:
+            if plan.rule != "trial":
                 fall = self.losses[-2] - self.losses[-1] if epoch > 1 else np.inf
                 grows = plan.rule == "paper" and fall > self.gamma and not last
-            self.widths.append(self.adam.layers.widths)
-            advance(f"loss {self.losses[-1]:.4g}, widths {'-'.join(map(str, self.widths[-1]))}")
+                widths = self.adam.layers.widths
+            elif epoch % trial_epochs == 0 or last:
+                to_go = 1 - epoch / (GROWING_SHARE * plan.epochs)
+                self._take_back(self.gamma * FIRST_PRICE ** max(to_go, 0))
+                grows, widths = to_go >= 0, self.adam.layers.widths
+            else:
+                grows = False
+            self.widths.append(widths)
+            advance(f"loss {self.losses[-1]:.4g}, widths {'-'.join(map(str, widths))}")
             if grows:
-                self._widen(int(self.rng.integers(len(plan.widths))))
+                self._widen(next(chosen))
 
     def measure(self) -> float:
         """Return the mean loss: on the sample, or on every row under the paper's rule."""
@@ -132,7 +141,7 @@ class Growth:
         numbers = len(self.rows), self.variance, plan.weight_scale
         fixed = (*(np.array(number, np.float32) for number in numbers), *adam.layers.arrays)
         n_steps = plan.epochs * self._batches_per_epoch
-        for inputs, target in self.rows.batches(plan.batch_size, self.rng):
+        for inputs, target in self.rows.batches(plan.batch_size, self.rng, plan.max_shift):
             rate = plan.learning_rate * (1 + cos(pi * adam.steps / n_steps)) / 2
             adam.step(self._gradient(inputs, target, *fixed), rate)
 
@@ -142,12 +151,20 @@ class Growth:
         ridge = self.variance / (len(self.rows) * self.plan.weight_scale**2)
         for index in range(len(before)):
             values = self.adam.layers.forward(values, index, index + 1)
-            kept, layers = paying_units(self.adam.layers, index, values, target, price, ridge)
+            kept, layers, loss = paying_units(
+                self.adam.layers, index, values, target, self.losses[-1], price, ridge
+            )
+            self.losses[-1] = loss
             if len(kept) < before[index]:
                 self.adam.keep_units(index, kept, layers)
                 values = values.take(kept, -1)
-        if self.adam.layers.widths != before:
-            self.losses[-1] = self.measure()
+
+    def _chosen_layers(self) -> Iterator[int]:
+        """Yield layers, each uniform. The trial rule deals them in rounds, so that none starves."""
+        n_layers = len(self.plan.widths)
+        while True:
+            order = self.rng.permutation(n_layers).tolist()
+            yield from order if self.plan.rule == "trial" else order[:1]
 
     def _widen(self, index: int) -> None:
         *inputs, width = self.adam.layers.weights[index].shape

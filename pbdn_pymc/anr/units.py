@@ -11,8 +11,8 @@ from pbdn_pymc.anr.adam import narrowed
 from pbdn_pymc.anr.rows import mean_loss
 from pbdn_pymc.network.anr import Layers, weight_shapes
 
-# A filter gives a value for every pixel of every row; this many are enough for a covariance.
-COVARIANCE_VALUES = 50_000
+# Enough for a covariance: this many rows, or this many of a filter's values, one for each pixel.
+COVARIANCE_ROWS, COVARIANCE_VALUES = 10_000, 50_000
 
 
 def random_layers(
@@ -39,8 +39,14 @@ def random_units(
 
 
 def paying_units(
-    layers: Layers, index: int, values: np.ndarray, target: np.ndarray, price: float, ridge: float
-) -> tuple[np.ndarray, Layers]:
+    layers: Layers,
+    index: int,
+    values: np.ndarray,
+    target: np.ndarray,
+    loss: float,
+    price: float,
+    ridge: float,
+) -> tuple[np.ndarray, Layers, float]:
     """Take units out of a hidden layer for as long as that lowers loss + price * units.
 
     Both losses of each comparison are measured on the same rows at the same weights, so the noise
@@ -52,6 +58,8 @@ def paying_units(
     values : ndarray of shape (rows, units) or (rows, height, width, units)
         The layer's activations.
     target : ndarray of shape (rows,)
+    loss : float
+        The mean loss of `layers` on these rows.
     price : float
         Of one unit, in mean loss.
     ridge : float
@@ -63,9 +71,10 @@ def paying_units(
         At least one unit.
     layers : Layers
         The network with only those units.
+    loss : float
+        Its mean loss.
     """
-    kept, best = np.arange(values.shape[-1]), layers
-    loss = mean_loss(layers.forward(values, index + 1), target)
+    stays, best = np.ones(values.shape[-1], dtype=bool), layers
     removals = _removals(layers, index, values, ridge)
     ahead: list[tuple[int, np.ndarray, float]] = []
     block, failed = 1, False
@@ -73,14 +82,16 @@ def paying_units(
         ahead += islice(removals, max(0, block - len(ahead)))
         if not (trial := ahead[:block]):
             break
-        fewer, candidate = _without(best, index, kept, trial)
-        new_loss = mean_loss(candidate.forward(values.take(fewer, -1), index + 1), target)
+        candidate = _silenced(best, index, trial)
+        new_loss = mean_loss(candidate.forward(values, index + 1), target)
         if new_loss - loss < price * len(trial):
-            kept, best, loss, ahead = fewer, candidate, new_loss, ahead[block:]
+            stays[[unit for unit, _, _ in trial]] = False
+            best, loss, ahead = candidate, new_loss, ahead[block:]
         else:
             failed = True
         block = len(trial) // 2 if failed else 2 * block
-    return kept, best
+    kept = np.flatnonzero(stays)
+    return kept, narrowed(best, index, kept), loss
 
 
 def _removals(
@@ -92,7 +103,7 @@ def _removals(
     its residual variance times its squared outgoing weights.
     """
     n_units = values.shape[-1]
-    samples = values.reshape(-1, n_units)[:COVARIANCE_VALUES]
+    samples = values[:COVARIANCE_ROWS].reshape(-1, n_units)[:COVARIANCE_VALUES]
     mean = samples.mean(axis=0, dtype=np.float64)
     centred = samples - mean
     covariance = centred.T @ centred / len(samples)
@@ -110,22 +121,16 @@ def _removals(
         precision += np.outer(slopes, precision[unit])
 
 
-def _without(
-    layers: Layers, index: int, kept: np.ndarray, removals: Sequence[tuple[int, np.ndarray, float]]
-) -> tuple[np.ndarray, Layers]:
-    """Remove units, handing each one's outgoing weights to the units that imitate it.
-
-    `kept` gives the original number of each unit that the layer still has.
-    """
+def _silenced(
+    layers: Layers, index: int, removals: Sequence[tuple[int, np.ndarray, float]]
+) -> Layers:
+    """Hand each removed unit's outgoing weights to the units that imitate it, leaving it zeros."""
     weights, biases = list(layers.weights), list(layers.biases)
     outgoing = weights[index + 1] = weights[index + 1].copy()
     bias = biases[index + 1] = biases[index + 1].copy()
-    stays = np.ones(len(kept), dtype=bool)
     for unit, slopes, intercept in removals:
-        at = np.searchsorted(kept, unit)
-        stays[at] = False
-        heard = outgoing[..., at : at + 1, :]
+        heard = outgoing[..., unit : unit + 1, :]
         bias += intercept * heard.reshape(-1, len(bias)).sum(axis=0)
-        outgoing += slopes[kept, None].astype(outgoing.dtype) * heard
-    merged = replace(layers, weights=tuple(weights), biases=tuple(biases))
-    return kept[stays], narrowed(merged, index, np.flatnonzero(stays))
+        outgoing += slopes[:, None].astype(outgoing.dtype) * heard
+        heard[...] = 0
+    return replace(layers, weights=tuple(weights), biases=tuple(biases))

@@ -1,7 +1,7 @@
 """Networks that grow to the size that the data pay for."""
 
 import warnings
-from math import prod
+from math import ceil, prod
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class ANREstimator(TableEstimator):
     gamma : float or "auto", default="auto"
         The price of a unit, in mean loss: squared error of the standardised target, or
         cross-entropy in nats. A larger price gives a smaller network. "auto" sets it from the
-        loss and the size of the table.
+        size of the table and a pilot fit's loss on held-out rows.
     rule : {"trial", "paper", "fixed"}, default="trial"
         "trial" keeps adding units on trial and takes back all that do not pay their price.
         "paper" adds units after each epoch in which the loss fell by more than gamma.
@@ -53,14 +53,18 @@ class ANREstimator(TableEstimator):
     max_width : int, default=1024
         No layer grows beyond this. A ConvergenceWarning says when that stopped one.
     epochs : int or "auto", default="auto"
-        "auto" is 300 up to 20,000 rows, then falls in proportion, to no fewer than 30.
+        "auto" is 300 up to 20,000 rows, then falls in proportion, to no fewer than 30. A small
+        table gets as many as make 3000 steps.
     batch_size : int or "auto", default="auto"
         "auto" is a 32nd of the rows, from 32 to 256.
     learning_rate : float, default=0.01
         Adam's first step size, which a cosine takes to zero. A layer with more than 16 inputs
         takes sqrt(16 / inputs) of it.
-    weight_scale : float, default=1.0
-        The prior standard deviation of the weights. Smaller is smoother.
+    weight_scale : float or "auto", default="auto"
+        The prior standard deviation of the weights. Smaller is smoother. "auto" is 1, or 0.3 or
+        0.1 where pilot fits overfit and do better with that on held-out rows.
+    max_shift : int, default=0
+        Each time a training image is read, it is moved by up to this many pixels down and across.
     inference : {"sgd", "map"}, default="sgd"
         "map" finishes the grown network with ``pm.find_MAP``, on small tables.
     progressbar : bool or "auto", default="auto"
@@ -72,14 +76,16 @@ class ANREstimator(TableEstimator):
     widths_ : tuple of int
         The learned width of each hidden layer, convolutions first.
     n_parameters_ : int
-    gamma_ : float
-        The price at the end of the fit.
+    gamma_, weight_scale_ : float
+        The values that the fit used.
     history_ : pandas.DataFrame
         A row an epoch: ``epoch``, ``loss``, ``objective`` (at the price `gamma_`), ``units``,
-        and ``width_0``, ``width_1``, ...
+        and ``width_0``, ``width_1``, ... Units on trial count only once they are kept.
     network_ : GrownNetwork
         The weights, and the scalings of the inputs and the target.
     """
+
+    network_: GrownNetwork
 
     def __init__(
         self,
@@ -94,7 +100,8 @@ class ANREstimator(TableEstimator):
         epochs: int | str = "auto",
         batch_size: int | str = "auto",
         learning_rate: float = 0.01,
-        weight_scale: float = 1.0,
+        weight_scale: float | str = "auto",
+        max_shift: int = 0,
         inference: str = "sgd",
         progressbar: bool | str = "auto",
         random_state: Any = None,
@@ -110,6 +117,7 @@ class ANREstimator(TableEstimator):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.weight_scale = weight_scale
+        self.max_shift = max_shift
         self.inference = inference
         self.progressbar = progressbar
         self.random_state = random_state
@@ -153,7 +161,7 @@ class ANREstimator(TableEstimator):
             widths=layers.widths[layers.n_convolutions :],
             filters=layers.widths[: layers.n_convolutions],
             n_classes=n_outputs if n_outputs > 1 else None,
-            weight_scale=self.weight_scale,
+            weight_scale=self.weight_scale_,
             start=self.network_,
         )
 
@@ -163,22 +171,27 @@ class ANREstimator(TableEstimator):
     def _start_fit(self, X: Any, y: Any) -> Matrix:
         self._check_options()
         matrix = self._read_training(X, y)
-        vars(self).pop("network_", None)  # an old network must not meet the new encoding
+        if self.__sklearn_is_fitted__():
+            del self.network_  # an old network must not meet the new encoding
         return matrix
 
     def _grow(self, X: Matrix, target: np.ndarray, outputs: Scaling) -> Self:
-        from pbdn_pymc.anr.growth import Growth
+        from pbdn_pymc.anr.pilot import WEIGHT_SCALES, pilot_epochs, piloted
         from pbdn_pymc.anr.polish import polished
         from pbdn_pymc.anr.rows import Rows
 
-        plan, scaling = self._plan(*X.shape), self._scaling(X)
-        input_shape = tuple(self.image_shape or ()) if plan.n_convolutions else (X.shape[1],)
+        scales = WEIGHT_SCALES if self.weight_scale == "auto" else (float(self.weight_scale),)
+        plan, scaling = self._plan(X.shape[0], X.shape[1], scales[0]), self._scaling(X)
+        image_shape = tuple(self.image_shape or ())
+        input_shape = image_shape if plan.n_convolutions else (X.shape[1],)
         n_classes = len(outputs.mean) if len(outputs.mean) > 1 else None
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        growth = Growth(Rows(X, target, scaling, input_shape, n_classes), plan, rng)
-        with progress(self.progressbar, plan.epochs) as advance:
+        rows = Rows(X, target, scaling, input_shape, n_classes, image_shape)
+        n_epochs = pilot_epochs(plan, scales, len(rows)) + plan.epochs
+        with progress(self.progressbar, n_epochs) as advance:
+            growth = piloted(plan, scales, rows, rng, advance)
             growth.run(advance)
-        self.gamma_ = growth.gamma
+        self.gamma_, self.weight_scale_ = growth.gamma, growth.plan.weight_scale
         if self.inference == "map":
             growth.adam.layers = polished(growth)
             growth.losses[-1] = growth.measure()
@@ -220,12 +233,19 @@ class ANREstimator(TableEstimator):
         if _given(self.gamma) is not None or self.gamma is None:
             check_number('gamma, unless "auto",', self.gamma, minimum=0)
         check_number("learning_rate", self.learning_rate, above=0)
-        check_number("weight_scale", self.weight_scale, above=0)
+        if _given(self.weight_scale) is not None or self.weight_scale is None:
+            check_number('weight_scale, unless "auto",', self.weight_scale, above=0)
+        check_count("max_shift", self.max_shift, minimum=0)
+        if self.max_shift >= min((self.image_shape or (1,))[:2]):
+            raise ValueError(
+                f"max_shift={self.max_shift} needs images higher and wider than that; "
+                f"image_shape is {self.image_shape!r}."
+            )
         check_choice("rule", self.rule, ("trial", "paper", "fixed"))
         check_choice("inference", self.inference, ("sgd", "map"))
         check_choice("progressbar", self.progressbar, ("auto", True, False))
 
-    def _plan(self, n_rows: int, n_features: int) -> "Plan":
+    def _plan(self, n_rows: int, n_features: int, weight_scale: float) -> "Plan":
         from pbdn_pymc.anr.growth import Plan
 
         if self.inference == "map" and n_rows * n_features > MAP_CELLS:
@@ -233,6 +253,8 @@ class ANREstimator(TableEstimator):
                 f'X has {n_rows * n_features:,} cells, and the limit for inference="map" is '
                 f'{MAP_CELLS:,}. Use inference="sgd".'
             )
+        batch_size = _given(self.batch_size) or int(np.clip(n_rows // 32, 32, 256))
+        epochs = max(np.clip(6_000_000 // n_rows, 30, 300), 3000 // ceil(n_rows / batch_size))
         return Plan(
             widths=(*self.filters, *self.widths),
             n_convolutions=len(self.filters),
@@ -240,10 +262,11 @@ class ANREstimator(TableEstimator):
             gamma=_given(self.gamma),
             units_per_step=_given(self.units_per_step),
             max_width=self.max_width,
-            epochs=_given(self.epochs) or int(np.clip(6_000_000 // n_rows, 30, 300)),
-            batch_size=_given(self.batch_size) or int(np.clip(n_rows // 32, 32, 256)),
+            epochs=_given(self.epochs) or int(epochs),
+            batch_size=batch_size,
             learning_rate=self.learning_rate,
-            weight_scale=self.weight_scale,
+            weight_scale=weight_scale,
+            max_shift=self.max_shift,
         )
 
     def _scaling(self, X: Matrix) -> Scaling:

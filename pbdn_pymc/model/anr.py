@@ -1,7 +1,7 @@
 """The Bayesian network behind adaptive network regularisation, declared in PyMC."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -208,9 +208,9 @@ def _categorical_logp(code: TensorVariable, logits: TensorVariable, power: Any) 
 
 
 def _check_settings(sizes: tuple, n_classes: int | None, **numbers: float | None) -> None:
-    if not sizes or not all(isinstance(size, Integral) and size >= 1 for size in sizes):
+    if not sizes or not all(isinstance(size, int | np.integer) and size >= 1 for size in sizes):
         raise ValueError(f"filters and widths must give one or more positive integers: {sizes}.")
-    if n_classes is not None and not (isinstance(n_classes, Integral) and n_classes >= 2):
+    if n_classes is not None and not (isinstance(n_classes, int | np.integer) and n_classes >= 2):
         raise ValueError(f"n_classes must be an integer of at least 2, not {n_classes!r}.")
     for name, value in numbers.items():
         if value is None or (name == "gamma" and value == 0):

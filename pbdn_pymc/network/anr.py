@@ -11,6 +11,7 @@ from pbdn_pymc.network.rows import Matrix, Scaling, chunks
 
 WINDOW = 3
 """The side of a convolution's filter, in pixels."""
+FEW_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,11 @@ class Layers:
     @property
     def cells_per_row(self) -> int:
         """A bound on the size of the largest array that one row's forward pass makes."""
-        pixels = prod(self.input_shape[:-1])
-        convolutions = self.weights[: self.n_convolutions]
-        patches = [pixels * max(w[..., 0].size, w.shape[-1]) for w in convolutions]
-        return max(prod(self.input_shape), *map(len, self.biases), *patches)
+        cells, sides = [prod(self.input_shape), *map(len, self.biases)], self.input_shape[:-1]
+        for weights in self.weights[: self.n_convolutions]:
+            cells.append(prod(sides) * max(weights[..., 0].size, weights.shape[-1]))
+            sides = tuple((side + 1) // 2 for side in sides)
+        return max(cells)
 
     def forward(self, inputs: np.ndarray, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Pass the inputs of layer `start` through the layers before `stop`, a chunk at a time.
@@ -123,7 +125,7 @@ def weight_shapes[Size](
     for index, units in enumerate(widths):
         if index < n_convolutions:
             yield (WINDOW, WINDOW, inputs, units)
-            sides = [(side + 1) // 2 for side in sides]  # type: ignore[operator]
+            sides = [(side + 1) // 2 for side in sides]  # type: ignore[operator, misc]
         else:
             yield (*sides, inputs, units)
             sides = []
@@ -132,16 +134,20 @@ def weight_shapes[Size](
 
 def _patches(images: np.ndarray) -> np.ndarray:
     """Return the window round each pixel, of shape (rows * height * width, 9 * channels)."""
-    margin = (WINDOW // 2, WINDOW // 2)
-    padded = np.pad(images, ((0, 0), margin, margin, (0, 0)))
+    rows, height, width, channels = images.shape
+    padded = np.zeros((rows, height + WINDOW - 1, width + WINDOW - 1, channels), images.dtype)
+    padded[:, 1:-1, 1:-1] = images
     windows = sliding_window_view(padded, (WINDOW, WINDOW), axis=(1, 2))
-    return np.moveaxis(windows, 3, -1).reshape(-1, WINDOW * WINDOW * images.shape[-1])
+    # Copying is slow in short runs, so with few channels it goes along the image's lines.
+    if channels < FEW_CHANNELS:
+        return windows.transpose(4, 5, 3, 0, 1, 2).reshape(WINDOW * WINDOW * channels, -1).T
+    return np.moveaxis(windows, 3, -1).reshape(-1, WINDOW * WINDOW * channels)
 
 
 def _pool(images: np.ndarray) -> np.ndarray:
-    pooled = images[:, ::2, ::2].copy()
-    for down, across in ((0, 1), (1, 0), (1, 1)):
-        other = images[:, down::2, across::2]
-        overlap = pooled[:, : other.shape[1], : other.shape[2]]
-        np.maximum(overlap, other, out=overlap)
-    return pooled
+    for axis in (1, 2):
+        lines = np.moveaxis(images, axis, 0)
+        if len(lines) % 2:
+            lines = np.concatenate([lines, lines[-1:]])
+        images = np.moveaxis(np.maximum(lines[::2], lines[1::2]), 0, axis)
+    return np.ascontiguousarray(images)
