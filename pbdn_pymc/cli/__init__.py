@@ -24,8 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `pbdn predict ... | head`; Python flushes once more on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
-        _say("error", "interrupted")
+    except KeyboardInterrupt as stop:
+        _say("error", f"interrupted. {stop}".strip())
         return 130
     except OSError as error:
         _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)

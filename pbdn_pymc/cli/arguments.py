@@ -42,6 +42,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=_count, default=0, help="default: %(default)s")
     add("--jobs", type=int, metavar="N", help="processes for pbdn; -1 is one for each core")
+    add("--resume", type=Path, metavar="MODEL", help="go on from an interrupted fit's layers")
     add("--set", **_many("NAME=VALUE"), help="parameters of the estimator, such as depth=2")
     add("--drop", **_many("COLUMN"), help="columns to leave out")
     add("--categorical", **_many("COLUMN"), help="columns to read as categories")
@@ -61,7 +62,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading the table").add_argument
     add("--sep", type=_separator, help="a character, or 'tab' (default: judged from the header)")
-    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: %(default)s)")
+    add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")
     add("--decimal", choices=(".", ","), default=".", metavar="MARK", help="'.' (default) or ','")
     add("--thousands", choices=tuple(".,' "), metavar="MARK", help="as in 1,200 or 1.200")

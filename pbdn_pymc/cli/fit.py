@@ -3,6 +3,7 @@
 import argparse
 import ast
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 import pbdn_pymc as pb
+from pbdn_pymc.cli.interrupts import fit_whole, rescue_path
 from pbdn_pymc.cli.report import architecture, held_out_scores, say
 from pbdn_pymc.cli.training import Training, read_training
 from pbdn_pymc.cli.writing import check_destination
@@ -17,25 +19,34 @@ from pbdn_pymc.estimators import cells
 from pbdn_pymc.estimators.columns import CategoryColumn
 from pbdn_pymc.estimators.roles import ColumnWarning
 
+MAY_CHANGE_ON_RESUMING = {"depth", "max_depth", "n_jobs", "progressbar", "warm_start"}
+
 
 def run(args: argparse.Namespace) -> None:
     check_destination(args.out, args.data)
     training = read_training(args)
     model = _estimator(args, training.classify)
+    if args.resume:
+        model = _resumed(model, args.resume)
     _describe(training, args.target)
     X, y = _settled(training), training.y
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ColumnWarning)  # reading the table has given them
-        model.fit(X, y)
-        pb.save(model, args.out)
-        say("Model", architecture(model))
-        say("Saved", str(args.out))
-        test = _held_out_rows(training, args.holdout, args.seed)
-        if test.any():
-            trial = clone(model).fit(X[~test], y[~test])
-            say("Held out", held_out_scores(trial, X[test], y[test]))
-        elif args.holdout:
-            say("Held out", "too few rows to hold any out")
+        fit_whole(model, X, y, rescue_path(args.out))
+    if args.resume:
+        model.set_params(warm_start=False)
+    pb.save(model, args.out)
+    say("Model", architecture(model))
+    say("Saved", str(args.out))
+
+    test = _held_out_rows(training, args.holdout, args.seed)
+    if test.any():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # they would not be about the saved model
+            trial = fit_whole(clone(model), X[~test], y[~test])
+        say("Held out", held_out_scores(trial, X[test], y[test]))
+    elif args.holdout:
+        say("Held out", "too few rows to hold any out")
 
 
 def _estimator(args: argparse.Namespace, classify: bool) -> Any:
@@ -51,6 +62,21 @@ def _estimator(args: argparse.Namespace, classify: bool) -> Any:
     else:
         model = pb.ANRClassifier() if classify else pb.ANRRegressor()
     return model.set_params(**{"random_state": args.seed} | dict(map(_parameter, args.set)))
+
+
+def _resumed(model: Any, path: Path) -> Any:
+    """Return the saved classifier, set to go on with the options that `model` has."""
+    saved = pb.load(path)
+    if not all(isinstance(each, pb.PBDNClassifier) for each in (saved, model)):
+        raise ValueError("--resume applies to --model pbdn only, and to the files that it saves.")
+    before, now = saved.get_params(), model.get_params()
+    for name in sorted(before.keys() - MAY_CHANGE_ON_RESUMING):
+        if before[name] != now[name]:
+            raise ValueError(
+                f"{path} was fitted with {name}={before[name]!r}, not {now[name]!r}. --resume "
+                "needs the options of that fit."
+            )
+    return saved.set_params(**now | {"warm_start": True})
 
 
 def _parameter(assignment: str) -> tuple[str, Any]:

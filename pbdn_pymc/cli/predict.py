@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from pbdn_pymc.cli.reading import find_columns, naming_rows, read_table
 from pbdn_pymc.cli.writing import as_csv, check_destination
 from pbdn_pymc.estimators import cells
 from pbdn_pymc.estimators.atomic import replacing
+from pbdn_pymc.estimators.columns import NumberColumn
 from pbdn_pymc.estimators.saving import load
 
 
@@ -39,7 +41,34 @@ def run(args: argparse.Namespace) -> None:
 def _by_name(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:
     names = [column.name for column in model.encoder_.columns]
     used = table[find_columns(table, names, args.data)].set_axis(names, axis="columns")
-    return in_plain_notation(used, args)
+    used = in_plain_notation(used, args)
+    _warn_of_guesses(model, used, args)
+    return used
+
+
+def _warn_of_guesses(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> None:
+    """Name the cells and rows for which the model falls back on an average."""
+    blank = pd.Series(True, table.index)
+    for column in model.encoder_.columns:
+        if isinstance(column, NumberColumn):
+            blank &= np.isnan(column.read(table[column.name].reset_index(drop=True)))
+            continue
+        text = cells.as_text(table[column.name])
+        blank &= text.isna()
+        unknown = text[text.notna() & (column.read(text) < 0)]
+        if len(unknown):
+            warnings.warn(
+                f"{args.data}, row {unknown.index[0]}: the model has no category "
+                f"{unknown.iloc[0][:60]!r} in column {column.name!r}, and takes the average "
+                f"({len(unknown):,} such rows).",
+                stacklevel=1,
+            )
+    if blank.any():
+        warnings.warn(
+            f"{args.data}, row {blank.idxmax()} has a gap in every column that the model uses, "
+            f"but still gets a prediction ({blank.sum():,} such rows).",
+            stacklevel=1,
+        )
 
 
 def _by_position(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> np.ndarray:

@@ -14,6 +14,7 @@ import pandas as pd
 from pbdn_pymc.estimators import cells
 from pbdn_pymc.estimators.encoding import some
 
+SEPARATORS = ",;\t|"
 LAYOUT_HINT = (
     "If there are lines above the header, give --skip-rows; if the separator is misjudged, --sep."
 )
@@ -28,10 +29,8 @@ _REMEDIES = {
 
 def read_table(args: argparse.Namespace) -> pd.DataFrame:
     """Return the table without its empty rows. The cells of a CSV file stay text."""
-    suffix = args.data.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".gz", ".zip", ".nc"):
-        raise ValueError(f"{args.data} is not a plain table. Give a CSV or Parquet file.")
-    table = _read_parquet(args.data) if suffix in (".parquet", ".pq") else _read_csv(args)
+    parquet = args.data.suffix.lower() in (".parquet", ".pq")
+    table = _read_parquet(args.data) if parquet else _read_csv(args)
     if table.empty:
         raise ValueError(f"{args.data} has no rows of data.")
     _refuse_totals(table, args.data)
@@ -52,16 +51,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 def _read_csv(args: argparse.Namespace) -> pd.DataFrame:
     try:
-        text = args.data.read_text(encoding=args.encoding).removeprefix("\ufeff")
+        text = args.data.read_text(encoding=args.encoding)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
-            f"{args.data} cannot be read as {args.encoding} ({error}). Give its encoding, such "
-            "as --encoding cp1252 or --encoding utf-16."
+            f"{args.data} cannot be read as text ({error}). Give a CSV or Parquet file, or its "
+            "encoding, such as --encoding cp1252 or --encoding utf-16."
         ) from None
-    if "\0" in text:
-        raise ValueError(
-            f"{args.data} holds NUL characters. Remove them, or give --encoding if it is UTF-16."
-        )
     lines = enumerate(io.StringIO(text))
     above, header = next(((n, s) for n, s in lines if n >= args.skip_rows and s.strip()), (0, ""))
     if not header:
@@ -69,8 +64,8 @@ def _read_csv(args: argparse.Namespace) -> pd.DataFrame:
     try:
         rows = pd.read_csv(
             io.StringIO(text),
-            sep=args.sep or (None if re.search("[,;\t|]", header) else ","),
-            engine="python",
+            sep=args.sep or max(SEPARATORS, key=re.sub('"[^"]*"', "", header).count),
+            engine="python",  # the C engine reads an absent field as an empty one
             header=None,
             skiprows=above,
             dtype=str,

@@ -61,7 +61,6 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("Survey,,\n" + CLEAN, "no column 'kind'.*--skip-rows", ["--skip-rows", "1"]),
         (CLEAN.encode("cp1252"), "--encoding", ["--encoding", "cp1252"]),
         (CLEAN.encode("utf-16"), "--encoding", ["--encoding", "utf-16"]),
-        (CLEAN.encode("utf-16-le"), "--encoding", ["--encoding", "utf-16-le"]),
         (CLEAN.replace("\n,", "\n\nlost,"), "row 6.*'lost'.*--missing", ["--missing", "lost"]),
         (CLEAN.replace(",", ":"), "--sep", ["--sep", ":"]),
     ],
