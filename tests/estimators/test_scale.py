@@ -1,0 +1,162 @@
+"""Parallel fits, interrupted fits, and the limits on size and memory."""
+
+import os
+import tracemalloc
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+from fixtures.interrupts import interrupting
+from fixtures.make import QUICK_PBDN, orchard
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import pbdn_pymc as pb
+from pbdn_pymc.estimators import plan
+from pbdn_pymc.estimators.pbdn import InterruptedFitWarning
+from pbdn_pymc.stacking.sampled import GibbsTrainer
+from pbdn_pymc.stacking.search import Search
+
+# Chains this short do not converge.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+X, TARGETS = orchard(120, seed=5)
+Y = TARGETS["grade"]
+
+
+def deep(**options):
+    return pb.PBDNClassifier(**QUICK_PBDN | {"n_networks": 2, "depth": 2} | options)
+
+
+def assert_same(model, expected):
+    assert model.selection_.equals(expected.selection_)
+    assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
+    if model.inference == "gibbs":
+        assert_array_equal(model.predict_interval(X), expected.predict_interval(X))
+
+
+@pytest.fixture(scope="module")
+def serial():
+    return deep(n_jobs=1).fit(X, Y)
+
+
+def test_two_processes_give_what_one_gives(serial):
+    assert_same(deep(n_jobs=2).fit(X, Y), serial)
+
+
+def test_two_processes_give_what_one_gives_under_sgd():
+    options = {"inference": "sgd", "batches": 200}
+    assert_same(deep(n_jobs=2, **options).fit(X, Y), deep(n_jobs=1, **options).fit(X, Y))
+
+
+def test_a_dask_cluster_gives_what_one_process_gives(serial):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
+            model = deep(n_jobs=-1).fit(X, Y)
+        processes = client.run(os.getpid)
+    assert_same(model, serial)
+    assert len(stream.data) > 0  # the workers did the work
+    assert os.getpid() not in processes.values()
+
+
+def test_a_job_gets_one_blas_thread_and_the_caller_keeps_its_own(monkeypatch):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def run(*arguments):
+        seen.update(blas_threads())
+        return original(*arguments)
+
+    seen, original = set(), GibbsTrainer.run
+    monkeypatch.setattr(GibbsTrainer, "run", run)
+    with threadpool_limits(2):
+        before = blas_threads()
+        pb.PBDNClassifier(**QUICK_PBDN).fit(X, Y)
+        assert blas_threads() == before
+    assert seen == {1}
+
+
+@pytest.mark.parametrize("through_a_file", [False, True])
+def test_an_interrupted_fit_keeps_its_layers_and_goes_on(serial, through_a_file, tmp_path):
+    with interrupting(layer=2), pytest.warns(InterruptedFitWarning, match="depth 1"):
+        model = deep().fit(X, Y)
+    assert model.score(X, Y) > 0.8
+    if through_a_file:
+        pb.save(model, tmp_path / "model.nc")
+        model = pb.load(tmp_path / "model.nc")
+    with interrupting(layer=1):  # which must not be fitted again
+        assert_same(model.set_params(warm_start=True).fit(X, Y), serial)
+
+
+@pytest.mark.xfail(strict=True, reason="pm.sample turns the interrupt into a ValueError")
+def test_an_interrupt_during_warm_up_keeps_the_layers_too():
+    with interrupting(layer=2, in_warm_up=True), pytest.warns(InterruptedFitWarning):
+        assert deep().fit(X, Y).depth_ == 1
+
+
+def test_an_interrupted_search_for_the_depth_goes_on_to_the_same_end():
+    rows, y = pb.two_spirals(200, random_state=0)
+    whole = deep(depth=None, max_depth=4).fit(rows, y)
+    with interrupting(layer=2), pytest.warns(InterruptedFitWarning):
+        model = deep(depth=None, max_depth=4).fit(rows, y)
+    assert len(model.selection_) == 1 < len(whole.selection_)
+    model.set_params(warm_start=True).fit(rows, y)
+    assert model.selection_.equals(whole.selection_)
+    assert_array_equal(model.predict_proba(rows), whole.predict_proba(rows))
+
+
+def test_an_interrupt_in_the_first_layer_leaves_the_earlier_fit():
+    model = pb.PBDNClassifier(**QUICK_PBDN).fit(X, Y)
+    before = model.predict_proba(X)
+    with interrupting(layer=1), pytest.raises(KeyboardInterrupt):
+        model.fit(*pb.two_spirals(50, random_state=0))
+    assert_array_equal(model.predict_proba(X), before)
+
+
+def test_warm_start_refuses_other_rows():
+    model = pb.PBDNClassifier(**QUICK_PBDN, warm_start=True).fit(X, Y)
+    with pytest.raises(ValueError, match="these differ. Set warm_start=False"):
+        model.set_params(depth=2).fit(X, Y[::-1])
+
+
+@pytest.mark.parametrize(
+    ("inference", "shape", "n_classes", "message"),
+    [
+        ("gibbs", (10, plan.MAX_FEATURES["gibbs"] + 1), 2, 'features.*Use inference="sgd"'),
+        ("map", (10, plan.MAX_FEATURES["map"] + 1), 2, 'features.*Use inference="sgd"'),
+        ("sgd", (10, plan.MAX_FEATURES["sgd"] + 1), 2, "Select fewer features"),
+        ("gibbs", (plan.MAX_CELLS // 1000, 1000), 2, 'rows x .*Use inference="sgd"'),
+        ("map", (plan.MAX_CELLS // 1000, 1000), 2, 'rows x .*Use inference="sgd"'),
+        ("gibbs", (400, 2000), 200, '200 classes.*Use inference="sgd"'),
+        ("sgd", (402, 2), 201, "201 classes.*Merge"),
+    ],
+)
+def test_a_table_beyond_a_limit_is_refused_before_any_work(
+    inference, shape, n_classes, message, monkeypatch
+):
+    monkeypatch.setattr(Search, "grow", lambda *_: pytest.fail("The fit began."))
+    with pytest.raises(ValueError, match=message):
+        pb.PBDNClassifier(inference).fit(sparse.csr_array(shape), np.arange(shape[0]) % n_classes)
+
+
+@pytest.mark.parametrize("method", ["predict_proba", "predict_interval"])
+def test_prediction_memory_grows_only_with_the_answer(method):
+    def peak_and_answer(n_rows):
+        rows = pb.two_spirals(n_rows, random_state=1)[0]
+        tracemalloc.start()
+        try:
+            answer = getattr(model, method)(rows)
+            return np.array([tracemalloc.get_traced_memory()[1], answer.nbytes])
+        finally:
+            tracemalloc.stop()
+
+    model = pb.PBDNClassifier(**QUICK_PBDN).fit(*pb.two_spirals(100, random_state=0))
+    model.predict_proba([[0, 0]])  # loads the compiled code
+    peak, answer = peak_and_answer(30_000) - peak_and_answer(10_000)
+    assert peak < 3 * answer  # one side's 40 draws of every row would be 10 times it or more
