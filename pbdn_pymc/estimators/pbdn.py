@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
 from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -25,8 +26,8 @@ from pbdn_pymc.network.stack import Stack
 from pbdn_pymc.stacking.criteria import score
 from pbdn_pymc.stacking.search import Search
 
-LEAST_SPREAD = 0.01
-"""A point estimate whose probabilities vary by less than this share counts as constant."""
+LEAST_GAIN = 0.01
+"""A point estimate that removes less than this share of a constant's log-loss has collapsed."""
 
 
 class InterruptedFitWarning(UserWarning):
@@ -53,7 +54,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
     max_hyperplanes : int, default=20
         Truncation of each class's gamma process.
     prior : Prior, optional
-        On standardised inputs. By default ``Prior()`` for Gibbs, else ``Prior.point()``.
+        On standardised inputs. By default ``Prior()``; point estimates fix its hyperparameters.
     n_networks : int, optional
         Independently stacked networks to average. By default 3 for Gibbs, else 1.
     chains, draws, tune, sweeps : int, default=2, 75, 50, 2
@@ -136,6 +137,8 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         settings: dict[str, Any] = {"prior": Prior.paper(inference), "procedure": "paper"}
         if inference == "gibbs":
             settings |= {"chains": 1, "tune": 2500, "draws": 2500, "sweeps": 1}
+        else:
+            settings |= {"max_hyperplanes": 30, "max_depth": 5}
         return cls(inference, criterion=criterion, **settings | options)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -189,7 +192,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         self._keep(stacks if interrupted else [replace(s, layers=s.used) for s in stacks], search)
         self._describe_training(matrix, codes)
         if self.inference != "gibbs":
-            self._warn_if_constant(matrix)
+            self._warn_if_collapsed(codes)
         return interrupted
 
     def _check_resumable(self, matrix: Matrix, classes: np.ndarray, codes: np.ndarray) -> None:
@@ -220,13 +223,13 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         self.selection_.insert(0, "depth", depths)
         self.prediction_cost_ = prediction_cost(self._predictors())
 
-    def _warn_if_constant(self, matrix: Matrix) -> None:
-        rows = matrix[:: max(1, matrix.shape[0] // 2000)]
-        p = mean_probabilities(self._predictors(), rows)
-        if np.ptp(p, axis=0).max() < LEAST_SPREAD * p.min():
+    def _warn_if_collapsed(self, codes: np.ndarray) -> None:
+        shares = np.bincount(codes) / len(codes)
+        constant = -len(codes) * (entr(shares) + entr(1 - shares)).sum()
+        if self.selection_["log_likelihood"][self.depth_ - 1] < (1 - LEAST_GAIN) * constant:
             warnings.warn(
-                "The fit predicts the same probabilities for every row: it found no pattern, or "
-                'it collapsed. inference="gibbs" can tell the two apart.',
+                "The fit is hardly better than a constant: it found no pattern, or it collapsed. "
+                'inference="gibbs" can tell the two apart.',
                 ConvergenceWarning,
                 stacklevel=4,
             )

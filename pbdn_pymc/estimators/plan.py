@@ -83,14 +83,14 @@ def _trainer(model: "PBDNClassifier") -> Trainer:
     from pbdn_pymc.stacking.optimised import MAPTrainer, PaperSGDTrainer, SGDTrainer
     from pbdn_pymc.stacking.sampled import GibbsTrainer, PaperGibbsTrainer
 
-    paper, size = model.procedure == "paper", model.max_hyperplanes
+    paper, prior, size = model.procedure == "paper", model.prior or Prior(), model.max_hyperplanes
     if model.inference == "map":
-        return MAPTrainer(model.prior or Prior.point(), size)
+        return MAPTrainer(prior, size)
     if model.inference == "sgd":
         kind = PaperSGDTrainer if paper else SGDTrainer
-        return kind(model.prior or Prior.point(), size, model.batches, model.batch_size)
+        return kind(prior, size, model.batches, model.batch_size)
     return (PaperGibbsTrainer if paper else GibbsTrainer)(
-        model.prior or Prior(),
+        prior,
         size,
         runs=model.chains,
         draws=model.draws,

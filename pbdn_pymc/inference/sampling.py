@@ -12,8 +12,7 @@ from pymc.backends.ndarray import NDArray
 from pymc.initial_point import make_initial_point_fn
 
 from pbdn_pymc.inference.steps import Gibbs
-from pbdn_pymc.model.distributions import BernoulliPoisson
-from pbdn_pymc.model.ishm import ishm
+from pbdn_pymc.model.ishm import open_ishm_model
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Posterior
 
@@ -23,10 +22,7 @@ _NO_ROWS = {"X": np.zeros((1, 1)), "labels": np.zeros(1, np.int32)}
 @lru_cache(maxsize=16)
 def _template(prior: Prior, max_hyperplanes: int, thread: int) -> pm.Model:
     """Declare the model once a thread: for a short chain, that costs as much as the sampling."""
-    with pm.Model(model=None) as model:
-        X, labels = (pm.Data(name, value) for name, value in _NO_ROWS.items())
-        rate = ishm("", X, max_hyperplanes=max_hyperplanes, prior=prior)
-        BernoulliPoisson("y", rate, observed=labels)
+    model = open_ishm_model(prior, max_hyperplanes)
     start = make_initial_point_fn(model=model)
     model._make_initial_point = lambda **_: start  # as PyMC's frozen models cache it
     return model

@@ -138,3 +138,12 @@ def ishm_model(
         rate = ishm("", data, max_hyperplanes=max_hyperplanes, prior=prior, feature_names=names)
         BernoulliPoisson("y", rate, observed=labels)
     return model
+
+
+def open_ishm_model(prior: Prior, max_hyperplanes: int) -> pm.Model:
+    """Return the model with its data "X" and "labels" still to be set, at any shape."""
+    with pm.Model(model=None) as model:
+        X, labels = pm.Data("X", np.zeros((1, 1))), pm.Data("labels", np.zeros(1, np.int32))
+        rate = ishm("", X, max_hyperplanes=max_hyperplanes, prior=prior)
+        BernoulliPoisson("y", rate, observed=labels)
+    return model

@@ -49,13 +49,8 @@ class Prior:
             raise ValueError(f"alpha_shape must be a positive number; got {self.alpha_shape!r}.")
 
     @classmethod
-    def point(cls) -> "Prior":
-        """Return the default for point estimates, in which the hyperparameters are fixed."""
-        return cls(gamma0=1.0, c0=1.0, b=2.0)
-
-    @classmethod
     def paper(cls, inference: str = "gibbs") -> "Prior":
         """Return the paper's prior for "gibbs" or "sgd". Nearly all its draws overflow."""
         if inference == "sgd":
-            return cls(gamma0=1.0, c0=1.0, b=1e-6, alpha_shape=1e-6)
+            return cls(gamma0=1.0, c0=1.0, b=1e6, alpha_shape=1e-6)
         return cls(gamma0=(0.01, 0.01), c0=(1.0, 1.0), b=(1.0, 1.0), alpha_shape=1e-6)

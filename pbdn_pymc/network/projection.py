@@ -8,15 +8,17 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pbdn_pymc.network.machine import Machine, log_likelihood, probability
+from pbdn_pymc.network.pruning import Refitted, paying
 
 PENALTY, PENALTY_SCALE = 0.02, 3.0
 """A light Student-t penalty keeps coefficients finite where the target is nearly 0 or 1."""
 
+PRICE = 1.0
 ITERATIONS = 60
 
 
-def _refit(start: Machine, inputs: np.ndarray, target: np.ndarray) -> tuple[Machine, float]:
-    """Minimise the cross-entropy from the target, and return the minimum too."""
+def _refit(start: Machine, inputs: np.ndarray, target: np.ndarray) -> Refitted:
+    """Minimise the cross-entropy from the target."""
     size = len(start.r)
     unit = np.sqrt(1.0 + np.mean(start.beta**2, axis=1, keepdims=True))  # evens the curvature
 
@@ -39,26 +41,9 @@ def _refit(start: Machine, inputs: np.ndarray, target: np.ndarray) -> tuple[Mach
     flat = np.append(np.log(start.r), start.beta / unit)
     options = {"maxiter": ITERATIONS, "ftol": 1e-6}
     best = minimize(objective, flat, jac=True, method="L-BFGS-B", options=options)
-    return unpack(best.x), float(best.fun)
+    return Refitted(unpack(best.x), float(best.fun), np.full(size, PRICE))
 
 
-def without_weakest(machine: Machine, inputs: np.ndarray, target: np.ndarray) -> Machine:
-    """Drop the hyperplane whose loss the others' weights can best make up for."""
-    hidden, size = machine.hidden(inputs), len(machine.r)
-    exposure = hidden.sum(axis=0)
-    r = machine.r * (1.0 - np.eye(size))  # row k leaves hyperplane k out
-    for _ in range(4):  # expectation-maximisation steps
-        r *= (target[:, None] / probability(hidden @ r.T + 1e-12)).T @ hidden / exposure
-    weakest = log_likelihood(hidden @ r.T + 1e-12, target[:, None]).sum(axis=0).argmax()
-    return Machine(np.maximum(r[weakest], 1e-12), machine.beta).take(np.arange(size) != weakest)
-
-
-def project(start: Machine, inputs: np.ndarray, target: np.ndarray, price: float) -> Machine:
-    """Fit a machine to target probabilities, keeping the hyperplanes that gain `price` nats."""
-    machine, loss = _refit(start, inputs, target)
-    while len(machine.r) > 1:
-        smaller, smaller_loss = _refit(without_weakest(machine, inputs, target), inputs, target)
-        if smaller_loss - loss > price:
-            break
-        machine, loss = smaller, smaller_loss
-    return machine.take(np.argsort(-(target @ machine.shares(inputs)), kind="stable"))
+def project(start: Machine, inputs: np.ndarray, target: np.ndarray) -> Machine:
+    """Fit a machine to target probabilities, keeping the hyperplanes that gain `PRICE` nats."""
+    return paying(start, inputs, target, lambda each: _refit(each, inputs, target))

@@ -11,6 +11,8 @@ type Matrix = Any
 """A (rows, features) NumPy array of any numeric type, a memory map, or a CSR matrix."""
 
 CHUNK_CELLS = 2**20
+SPARSE_REACH = 2.0
+"""A tempered column spans at most this many units."""
 
 
 def chunks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
@@ -43,6 +45,18 @@ class Scaling:
         spread = np.sqrt(squares / n_rows)
         varies = spread > 4 * np.finfo(np.float64).eps * np.abs(mean)
         return cls(mean, np.where(varies, spread, constant))
+
+    def tempered(self, X: Matrix) -> "Scaling":
+        """Widen the scale of each column that mostly sits at its minimum, such as a rare flag.
+
+        Standardised, its few other values would be huge, and a prior would let it decide those
+        rows alone.
+        """
+        parts = list(chunks(*X.shape))
+        ends = np.array([(rows.min(0), rows.max(0)) for rows in (dense(X[p]) for p in parts)])
+        low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
+        resting = sum((dense(X[part]) == low).sum(axis=0) for part in parts) > X.shape[0] / 2
+        return Scaling(self.mean, np.maximum(self.scale, resting * (high - low) / SPARSE_REACH))
 
     def apply(self, rows: Matrix) -> np.ndarray:
         """Return the rows standardised, as a new float64 array."""

@@ -16,8 +16,6 @@ from pbdn_pymc.stacking.trainer import Trained
 
 PROJECTION_DRAWS = 25
 TRUNCATED_DRAWS = 100
-HYPERPLANE_PRICE = 1.0
-"""A stacked hyperplane must bring the machine this many nats nearer the posterior mean."""
 
 PAPER_PRUNE_EVERY = 200
 PAPER_KEPT_DRAWS = 250
@@ -72,7 +70,7 @@ class GibbsTrainer:
             starts.append(draws.machine(nearest).active(X[y]))
         r = np.concatenate([start.r for start in starts]) / len(starts)
         start = Machine(r, np.concatenate([start.beta for start in starts]))
-        return project(start, X, np.mean(means, axis=0), HYPERPLANE_PRICE)
+        return project(start, X, np.mean(means, axis=0))
 
 
 class PaperGibbsTrainer(GibbsTrainer):

@@ -105,7 +105,9 @@ class Search:
         raw = LayerInputs(X, [layer.compact() for layer in stack.layers])
         # The rows say nothing of a constant column's weight, so the model must not see it vary.
         scaling = Scaling.of(raw, constant=np.inf)
-        if not self.scale_hidden:
+        if self.scale_hidden:
+            scaling = scaling.tempered(raw)
+        else:
             hidden = slice(X.shape[1] if len(stack.layers) < 2 else 0, None)
             scaling.mean[hidden], scaling.scale[hidden] = 0.0, 1.0
         return replace(raw, scaling=scaling)

@@ -1,0 +1,75 @@
+"""Finding the hyperplanes that a machine can do without."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pbdn_pymc.network.machine import Machine, log_likelihood, probability
+from pbdn_pymc.network.rows import Matrix, chunks
+
+
+class Refitted(NamedTuple):
+    """A machine at its optimum, its loss, and the nats that each hyperplane must save."""
+
+    machine: Machine
+    loss: float
+    prices: np.ndarray
+
+
+def fired(machine: Machine, X: Matrix, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the indices of the hyperplanes that the paper's Bernoulli rule keeps.
+
+    Hyperplane k fires on row i with probability p_ik. A positive row on which none fired gets
+    one, in proportion to p_ik.
+    """
+    kept = np.zeros(len(machine.r), bool)
+    for part in chunks(len(y), X.shape[1] + 4 * len(kept)):
+        p = probability(machine.hidden(X[part]) * machine.r)
+        fires = rng.random(p.shape) < p
+        levels = np.cumsum(p[y[part] & ~fires.any(axis=1)], axis=1)
+        given = (levels[:, :-1] < rng.random((len(levels), 1)) * levels[:, -1:]).sum(axis=1)
+        kept |= fires.any(axis=0)
+        kept[given] = True
+        if kept.all():
+            break
+    return np.flatnonzero(kept)
+
+
+def weakest(machine: Machine, X: np.ndarray, target: np.ndarray) -> tuple[int, np.ndarray, float]:
+    """Find the hyperplane whose loss the others' weights can best make up for.
+
+    Returns its index, the others' new weights, and the log-likelihood that is lost.
+    """
+    hidden, size = machine.hidden(X), len(machine.r)
+    exposure = hidden.sum(axis=0)
+    r = machine.r * (1.0 - np.eye(size + 1, size))  # row k leaves k out; the last row, none
+    for _ in range(4):  # expectation-maximisation steps
+        r *= (target[:, None] / probability(hidden @ r.T + 1e-12)).T @ hidden / exposure
+    fits = log_likelihood(hidden @ r.T + 1e-12, target[:, None]).sum(axis=0)
+    index = int(fits[:-1].argmax())
+    return index, np.maximum(np.delete(r[index], index), 1e-12), float(fits[-1] - fits[index])
+
+
+def paying(
+    start: Machine, X: np.ndarray, target: np.ndarray, refit: Callable[[Machine], Refitted]
+) -> Machine:
+    """Drop hyperplanes and refit, for as long as the loss rises by less than their price.
+
+    One that is cheap even before a refit goes without one. The rest come back most used first.
+    """
+    (machine, loss, prices), fresh = refit(start), True
+    while len(machine.r) > 1:
+        index, r, lost = weakest(machine, X, target)
+        smaller = Machine(r, np.delete(machine.beta, index, axis=0))
+        if lost < prices[index]:
+            machine, prices, fresh = smaller, np.delete(prices, index), False
+        elif not fresh:
+            (machine, loss, prices), fresh = refit(machine), True
+        else:
+            trial = refit(smaller)
+            if trial.loss - loss > prices[index]:
+                break
+            machine, loss, prices = trial
+    machine = machine if fresh else refit(machine).machine
+    return machine.take(np.argsort(-(target @ machine.shares(X)), kind="stable"))
