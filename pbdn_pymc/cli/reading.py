@@ -16,7 +16,8 @@ from pbdn_pymc.estimators.encoding import some
 
 SEPARATORS = ",;\t|"
 LAYOUT_HINT = (
-    "If there are lines above the header, give --skip-rows; if the separator is misjudged, --sep."
+    "If there are lines above the header, give --skip-rows; if the separator is misjudged, "
+    "--sep; if the file is UTF-16, --encoding."
 )
 _REMEDIES = {
     "stray": "Correct it, or declare it a gap with --missing.",

@@ -91,6 +91,7 @@ def test_the_order_of_day_and_month_is_not_guessed(read):
     [
         ("", "is empty"),
         (",,\n", "no rows"),
+        ("size,kind\n1,a\n".encode("utf-16-le"), "UTF-16, --encoding"),
         ("size,kind\n", "no rows"),
         ("kind\na\nb\n", "no column to learn from"),
         ("size,kind\n1,\n2,\n", "'kind' .* is empty"),
