@@ -30,17 +30,21 @@ class TruncationWarning(ConvergenceWarning):
     """An iSHM uses nearly all of `max_hyperplanes`, so that option has chosen its width."""
 
 
+def _halves(trace: np.ndarray) -> np.ndarray:
+    """Split each chain of a trace (chains, draws, ...) in two."""
+    half = (trace.shape[1] + 1) // 2
+    return np.concatenate([trace[:, :half], trace[:, -half:]])
+
+
 def _at_least_two(trace: np.ndarray) -> np.ndarray:
-    """Return the chains of a trace (chains, draws, ...), or the halves of its only chain."""
-    half = trace.shape[1] // 2
-    return trace if len(trace) > 1 or not half else np.stack([trace[0, :half], trace[0, -half:]])
+    return trace if len(trace) > 1 else _halves(trace)
 
 
 def _gaps(trace: np.ndarray) -> np.ndarray:
     """Return the distance between two chains' means, averaged over all pairs of chains."""
     means = _at_least_two(trace).mean(axis=1)
     first, second = np.triu_indices(len(means), 1)
-    return np.abs(means[first] - means[second]).sum(axis=0) / max(len(first), 1)
+    return np.abs(means[first] - means[second]).mean(axis=0)
 
 
 def _statistics(trace: np.ndarray) -> dict[str, float]:
@@ -74,10 +78,10 @@ def table(traces: Invariants) -> pd.DataFrame:
 def disagreement(p: np.ndarray) -> tuple[float, float]:
     """Return the mean gap between chains, and one R-hat, for probabilities (chains, draws, rows).
 
-    The R-hat sums its variances over the rows, so rows whose probability hardly moves, as near
-    0 or 1, hardly count.
+    The R-hat splits the chains, to notice drift. It sums its variances over the rows, so rows
+    whose probability hardly moves, as near 0 or 1, hardly count.
     """
-    chains = _at_least_two(p)
+    chains = _halves(p)
     between = chains.mean(axis=1).var(axis=0, ddof=1).sum()
     within = chains.var(axis=1).mean(axis=0).sum()
     return float(_gaps(p).mean()), float(np.sqrt(1.0 + between / max(within, 1e-300)))

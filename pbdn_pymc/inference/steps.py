@@ -211,7 +211,7 @@ class Gibbs(_IshmStep):
         self,
         *steps: Any,
         augmentation: str = "first_event",
-        sweeps: int = 1,
+        sweeps: int = 2,
         leapfrogs: int = LEAPFROGS,
         prune_every: int | None = None,
         vars: Sequence[Variable] | None = None,

@@ -1,6 +1,10 @@
 """The two sweeps, each with its starting point and the state it keeps between draws."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from numba import config, typeof
 
 from pbdn_pymc.inference.binding import Binding
 from pbdn_pymc.kernels.chain import refresh
@@ -18,11 +22,29 @@ PAPER_PRECISION = 10.0
 PAPER_PRECISION_FLOOR = 1e-3
 
 
+class _Direct:
+    """Calls a kernel without working out its argument types each time, which outlasts a sweep."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._entry: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._entry is None:
+            types = tuple(map(typeof, arguments))
+            self._entry = self._kernel if config.DISABLE_JIT else self._kernel.compile(types)
+        return self._entry(*arguments)
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self._kernel,)
+
+
 class FirstEventSweep:
     """The default sweep, followed by the Hamiltonian move where r and beta are both movable."""
 
     def __init__(self, binding: Binding, rng: np.random.Generator, leapfrogs: int) -> None:
         self.binding = binding
+        self._moves, self._sweep = _Direct(hamiltonian_moves), _Direct(first_event_sweep)
         self.leapfrogs = leapfrogs if binding.movable.beta and binding.movable.r else 0
         if self.leapfrogs:
             self.tuning = make_tuning(binding.design, len(binding.chain.b))
@@ -49,10 +71,10 @@ class FirstEventSweep:
         """Sweep once, and return the number of active hyperplanes."""
         on = self.binding
         if self.leapfrogs:
-            hamiltonian_moves(
+            self._moves(
                 rng, on.design, on.chain, on.prior, self.tuning, self.leapfrogs, warming
             )
-        return first_event_sweep(rng, on.design, on.chain, on.prior, on.movable)
+        return self._sweep(rng, on.design, on.chain, on.prior, on.movable)
 
 
 class CountsSweep:

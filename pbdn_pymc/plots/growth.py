@@ -1,16 +1,11 @@
 """The course of an ANR fit."""
 
-from itertools import cycle
-
-import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.anr import ANREstimator
-
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-LAYER_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+from pbdn_pymc.plots.style import colour, one_axes
 
 
 def growth(estimator: ANREstimator, ax: Axes | None = None) -> Axes:
@@ -33,15 +28,15 @@ def growth(estimator: ANREstimator, ax: Axes | None = None) -> Axes:
             f"growth plots an ANRRegressor or an ANRClassifier, not {type(estimator).__name__}."
         )
     check_is_fitted(estimator)
-    if ax is None:
-        _, ax = plt.subplots(layout="constrained")
+    ax = one_axes(ax)
     history = estimator.history_
     epochs = history["epoch"]
 
-    for (index, width), colour in zip(enumerate(estimator.widths_), cycle(LAYER_COLOURS)):
+    for index, width in enumerate(estimator.widths_):
         kind = "filter" if index < estimator.network_.layers.n_convolutions else "unit"
         label = f"layer {index}: {width} {kind}{'s' * (width > 1)}"
-        ax.step(epochs, history[f"width_{index}"], where="post", color=colour, lw=2, label=label)
+        widths = history[f"width_{index}"]
+        ax.step(epochs, widths, where="post", color=colour(index), lw=2, label=label)
     ax.set(xlabel="epoch", ylabel="width", ylim=(0, None))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

@@ -76,6 +76,12 @@ def test_a_gap_that_the_posteriors_own_spread_explains_is_quiet():
     assert not caught
 
 
+def test_chains_that_are_still_drifting_get_a_warning():
+    drift = np.linspace(0.1, 0.8, 20)[:, None] + np.array([0.0, 0.1])[:, None, None]
+    with pytest.warns(pb.ChainWarning, match="differ by 0.10"):
+        check_chains(drift, "")
+
+
 def test_a_full_truncation_gets_a_warning():
     with pytest.warns(pb.TruncationWarning, match="2 of its 2.*Raise max_hyperplanes"):
         pb.diagnostics(result(shuffle=False).isel(hyperplane=[0, 1], missing_dims="ignore"))

@@ -1,0 +1,127 @@
+"""ANR on the regression sets: a fixed network, ANR, and a fixed network at ANR's width.
+
+python -m models.benchmarks.anr DATA_FOLDER [--sets ...] [--splits 5]
+
+Every set of PUBLISHED that the folder holds is run.
+"""
+
+import time
+from itertools import islice
+from typing import Any, NamedTuple
+
+import pandas as pd
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+import pbdn_pymc as pb
+from models.benchmarks.records import Ledger, Split, parser, splits
+
+
+class Published(NamedTuple):
+    rmse: float
+    units: int
+    fixed_units: int
+
+
+PUBLISHED = {
+    "concrete": Published(7.660, 25, 50),
+    "kin8nm": Published(0.087, 43, 50),
+    "naval": Published(0.004, 36, 50),
+    "power_plant": Published(4.114, 13, 50),
+    "protein": Published(4.511, 44, 100),
+    "wine_red": Published(0.609, 14, 50),
+    "year_prediction_msd": Published(8.872, 92, 100),
+}
+"""Table 1 of Sankarapandian, Kag, Manzelli and Kulis (2018)."""
+
+GAMMA_FACTORS = (0.25, 0.5, 1, 2, 4)
+
+
+def fitted(split: Split, **options: Any) -> dict[str, Any]:
+    """Fit a regressor, and return its row of results."""
+    started = time.process_time()
+    model = pb.ANRRegressor(progressbar=False, **options).fit(split.X, split.y)
+    return {
+        "seconds": time.process_time() - started,
+        "rmse": root_mean_squared_error(split.y_test, model.predict(split.X_test)),
+        "units": sum(model.widths_),
+        "gamma": model.gamma_,
+        "weight_scale": model.weight_scale_,
+        "objective": model.history_["objective"].iloc[-1],
+    }
+
+
+def tuned(split: Split, around: float, most_units: int, **options: Any) -> dict[str, Any]:
+    """Fit at the gamma with the least validation error that keeps within `most_units`.
+
+    Validation rows are cut from the training rows, and the test error takes no part in the choice.
+    """
+    X, X_valid, y, y_valid = train_test_split(split.X, split.y, test_size=0.2, random_state=0)
+    inner = Split(X, y, X_valid, y_valid)
+    trials = [fitted(inner, gamma=around * factor, **options) for factor in GAMMA_FACTORS]
+    gamma = min(trials, key=lambda trial: (max(trial["units"], most_units), trial["rmse"]))["gamma"]
+    while (result := fitted(split, gamma=gamma, **options))["units"] > most_units:
+        gamma *= 1.25
+    return result
+
+
+def run(name: str, seed: int, split: Split) -> dict[str, dict[str, Any]]:
+    """Return each method's results on one split."""
+    published = PUBLISHED[name]
+    results = {
+        f"fixed_{units}": fitted(split, widths=(units,), rule="fixed", random_state=seed)
+        for units in sorted({50, published.fixed_units})
+    }
+    # No pilot fit and the paper's prior, which some sets prefer.
+    results["fixed_50_plain"] = fitted(
+        split, widths=(50,), rule="fixed", weight_scale=1, random_state=seed
+    )
+    default = results["default"] = fitted(split, random_state=seed)
+    same = {"weight_scale": default["weight_scale"], "random_state": seed}
+    results["tuned"] = tuned(split, default["gamma"], published.units, **same)
+    for label in ("default", "tuned"):
+        units, gamma = results[label]["units"], results[label]["gamma"]
+        results[f"fixed_at_{label}"] = fitted(
+            split, widths=(units,), rule="fixed", gamma=gamma, **same
+        )
+    results["paper_rule"] = fitted(split, rule="paper", gamma=results["tuned"]["gamma"], **same)
+    return results
+
+
+def report(table: pd.DataFrame) -> None:
+    means = table.groupby(["dataset", "method"]).mean()
+    for column in ("rmse", "units", "objective", "seconds"):
+        print(f"\n{column}\n{means[column].unstack().to_string(float_format='%.4g')}")
+    rmse = means["rmse"].unstack()
+    ratio = rmse["default"] / rmse[["fixed_50", "fixed_50_plain"]].min(axis=1)
+    print(f"\ndefault / the better 50-unit network: {ratio.mean():.3f} on average")
+    met = [name for name, value in rmse["tuned"].items() if value <= PUBLISHED[name].rmse]
+    print(f"tuned is at or below the published RMSE on {len(met)} of {len(rmse)}: {met}")
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--sets", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
+    options.add_argument("--splits", type=int, default=5)
+    args = options.parse_args()
+    ledger = Ledger(args.results / "anr.csv")
+    # Keeps imports and compilation out of the fit times.
+    pb.ANRRegressor(epochs=1).fit([[0.0], [1.0]], [0.0, 1.0])
+    for name in args.sets:
+        if not (args.data / f"{name}.npz").exists():
+            print(f"{name}.npz is not in the data folder: skipped")
+            continue
+        for index, split in enumerate(islice(splits(args.data, name), args.splits)):
+            if ledger.has(dataset=name, split=index):
+                continue
+            with threadpool_limits(1):
+                results = run(name, index, split)
+            for method, result in results.items():
+                ledger.add(method=method, dataset=name, split=index, **result)
+    if not ledger.table().empty:
+        report(ledger.table())
+
+
+if __name__ == "__main__":
+    main()
