@@ -60,7 +60,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
     chains, draws, tune, sweeps : int, default=2, 75, 50, 2
         Gibbs, for each iSHM: chains, kept and warm-up draws a chain, and sweeps a draw.
     batches : int, optional
-        SGD steps for each iSHM. By default they grow with the rows, from 2,000.
+        SGD steps for each iSHM. By default they grow with the rows, from 3,000.
     batch_size : int, default=100
     procedure : {"default", "paper"}, default="default"
         `paper` sets this, with the paper's other settings.

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import config, typeof
+from numba import typeof
 
 from pbdn_pymc.inference.binding import Binding
 from pbdn_pymc.kernels.chain import refresh
 from pbdn_pymc.kernels.counts import counts_sweep
 from pbdn_pymc.kernels.first_event import first_event_sweep
 from pbdn_pymc.kernels.hamiltonian import hamiltonian_moves, make_tuning
+from pbdn_pymc.kernels.handle import handle_of
 
 STARTING_HYPERPLANES = 8
 """More than most layers need: dropping a hyperplane takes a chain less time than finding one."""
@@ -31,8 +32,7 @@ class _Direct:
 
     def __call__(self, *arguments: Any) -> Any:
         if self._entry is None:
-            types = tuple(map(typeof, arguments))
-            self._entry = self._kernel if config.DISABLE_JIT else self._kernel.compile(types)
+            self._entry = self._kernel.compile(tuple(map(typeof, arguments)))
         return self._entry(*arguments)
 
     def __reduce__(self) -> tuple:
@@ -69,12 +69,10 @@ class FirstEventSweep:
 
     def run(self, rng: np.random.Generator, warming: bool) -> int:
         """Sweep once, and return the number of active hyperplanes."""
-        on = self.binding
+        on, handle = self.binding, handle_of(rng)
         if self.leapfrogs:
-            self._moves(
-                rng, on.design, on.chain, on.prior, self.tuning, self.leapfrogs, warming
-            )
-        return self._sweep(rng, on.design, on.chain, on.prior, on.movable)
+            self._moves(handle, on.design, on.chain, on.prior, self.tuning, self.leapfrogs, warming)
+        return self._sweep(handle, on.design, on.chain, on.prior, on.movable)
 
 
 class CountsSweep:
@@ -82,7 +80,7 @@ class CountsSweep:
 
     def __init__(self, binding: Binding, rng: np.random.Generator, prune_every: int | None) -> None:
         self.binding, self.prune_every, self.done = binding, prune_every, 0
-        chain = binding.chain
+        self._sweep, chain = _Direct(counts_sweep), binding.chain
         self.slots = np.arange(len(chain.b))
         self.counts = np.zeros((len(chain.b), binding.design.positives))
         if binding.at_default_start():
@@ -93,10 +91,10 @@ class CountsSweep:
 
     def run(self, rng: np.random.Generator, warming: bool) -> int:
         """Sweep once, and return the number of active hyperplanes."""
-        on = self.binding
+        on, handle = self.binding, handle_of(rng)
         floor = PAPER_PRECISION_FLOOR if self.prune_every else 0.0
-        active = counts_sweep(
-            rng, on.design, on.chain, self.slots, self.counts, on.prior, on.movable, floor
+        active = self._sweep(
+            handle, on.design, on.chain, self.slots, self.counts, on.prior, on.movable, floor
         )
         self.done += 1
         if self.prune_every and self.done % self.prune_every == 0 and active:

@@ -12,6 +12,7 @@ from pbdn_pymc.kernels.conditionals import (
 )
 from pbdn_pymc.kernels.design import Design, combine
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus
+from pbdn_pymc.kernels.handle import Handle, generator
 from pbdn_pymc.kernels.jit import kernel
 from pbdn_pymc.kernels.polya_gamma import fill_polya_gamma, polya_gamma_series
 from pbdn_pymc.kernels.variates import crt, first_event_time, gamma
@@ -66,7 +67,7 @@ def _draw_polya_gamma_weights(
 
 @kernel
 def counts_sweep(
-    rng: Generator,
+    handle: Handle,
     design: Design,
     chain: Chain,
     slots: np.ndarray,
@@ -76,6 +77,7 @@ def counts_sweep(
     precision_floor: float,
 ) -> int:
     """Update the hyperplanes in `slots` once, and return how many have counts."""
+    rng = generator(handle)
     draw_counts(rng, chain, slots, counts)
     psi = np.empty(chain.soft.shape[1])
     tables, exposure, active = np.zeros(chain.b.size), np.zeros(chain.b.size), 0

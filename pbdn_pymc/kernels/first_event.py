@@ -18,6 +18,7 @@ from pbdn_pymc.kernels.conditionals import (
 )
 from pbdn_pymc.kernels.design import Design, combine, copy, correlate, dot
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus, log
+from pbdn_pymc.kernels.handle import Handle, generator
 from pbdn_pymc.kernels.jit import kernel
 from pbdn_pymc.kernels.polya_gamma import fill_polya_gamma
 from pbdn_pymc.kernels.variates import first_event_time, gamma, new_stream, uniform_at
@@ -191,9 +192,10 @@ def update_hyperplanes(
 
 @kernel
 def first_event_sweep(
-    rng: Generator, design: Design, chain: Chain, prior: Hyperprior, movable: Movable
+    handle: Handle, design: Design, chain: Chain, prior: Hyperprior, movable: Movable
 ) -> int:
     """Update the movable variables once, and return how many hyperplanes had events."""
+    rng = generator(handle)
     time, cause = draw_first_events(rng, design, chain)
     size = chain.b.size
     events, active = np.zeros(size), 0

@@ -14,6 +14,7 @@ from numpy.random import Generator
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, weight, weights
 from pbdn_pymc.kernels.design import Design, combine, copy, correlate, dot, gram
 from pbdn_pymc.kernels.elementary import any_event, log, softplus_sigmoid
+from pbdn_pymc.kernels.handle import Handle, generator
 from pbdn_pymc.kernels.jit import kernel
 from pbdn_pymc.kernels.triangular import factorise, solve_lower, solve_upper
 
@@ -190,7 +191,7 @@ def _move(
 
 @kernel
 def hamiltonian_moves(
-    rng: Generator,
+    handle: Handle,
     design: Design,
     chain: Chain,
     prior: Hyperprior,
@@ -199,6 +200,7 @@ def hamiltonian_moves(
     learn: bool,
 ) -> None:
     """Move each established hyperplane in turn. Only with `learn` off is the move exact."""
+    rng = generator(handle)
     r, others = weights(chain.log_r), np.empty(design.positives)
     for k in range(r.size):
         if not learn and tuning.age[k] == 0:
