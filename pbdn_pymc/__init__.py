@@ -13,6 +13,7 @@ _HOMES = {
     "CRTStep": "inference.steps",
     "ChainWarning": "inference.convergence",
     "Gibbs": "inference.steps",
+    "InterruptedFitWarning": "estimators.pbdn",
     "PBDNClassifier": "estimators.pbdn",
     "PolyaGammaStep": "inference.steps",
     "Prior": "model.prior",
