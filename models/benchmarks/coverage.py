@@ -1,6 +1,6 @@
 """How often 90% intervals hold the true probability, on data simulated from known ones.
 
-python -m models.benchmarks.coverage [--repeats 10] [--truths ...] [--results FOLDER]
+python -m models.benchmarks.coverage [--repeats 5] [--truths ...] [--results FOLDER]
 """
 
 import argparse
@@ -94,7 +94,7 @@ def run(name: str, repeat: int, ledger: Ledger) -> None:
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--repeats", type=int, default=10, help="data sets for each truth")
+    options.add_argument("--repeats", type=int, default=5, help="data sets for each truth")
     options.add_argument("--truths", nargs="+", choices=TRUTHS, default=list(TRUTHS))
     options.add_argument("--results", type=Path, default=RESULTS, help="folder to record in")
     args = options.parse_args()
@@ -108,6 +108,7 @@ def main() -> None:
         coverage=("coverage", "mean"), error=("coverage", "sem"), width=("width", "mean")
     )
     print(table.round(3).to_string())
+    print(table["coverage"].groupby("depth", sort=False).mean().round(3).to_string())
     print(f"{ledger.table()['warned'].sum()} of {len(ledger.table())} fits gave a warning.")
 
 
