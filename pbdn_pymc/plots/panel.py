@@ -50,7 +50,7 @@ def layer_panel(
         mine = subtypes.index.codes[0] == code
         r, most = subtypes.iloc[mine, 0], max(1, broken[:, code].max())
         weights.bar(range(len(r)), r, color=colour(code))
-        weights.set(xlabel="subtype", ylabel=f"class {plain(model.classes_[code])}")
+        weights.set(xlabel="subtype", ylabel=f"y = {plain(model.classes_[code])}")
         weights.set_xlim(-0.6, subtypes.index.codes[1].max() + 0.6)
         weights.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
