@@ -69,7 +69,12 @@ def main() -> None:
             ess = float(np.nanmedian(array_stats.ess(p, method="bulk")))
             r_hat = float(np.nanmedian(array_stats.rhat(p)))
             ledger.add(
-                dataset=name, sampler=sampler, r_hat=r_hat, ess=ess, seconds=seconds, rate=ess / seconds
+                dataset=name,
+                sampler=sampler,
+                r_hat=r_hat,
+                ess=ess,
+                seconds=seconds,
+                rate=ess / seconds,
             )
 
 

@@ -1,0 +1,174 @@
+"""Time and memory: each row of the results holds a figure and what it is compared with.
+
+python -m models.benchmarks.speed DATA_FOLDER [--measures ...]
+
+Times are CPU seconds on one thread, except in "cores", which needs an idle machine.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import pbdn_pymc as pb
+from models.benchmarks.accuracy import build
+from models.benchmarks.records import SETS, SMALL_SETS, Ledger, parser, splits
+
+type Rows = Iterator[tuple[str, float, str, float]]
+"""The case, its figure, what it is compared with, and that figure."""
+
+COLD_START = """
+from time import process_time as now
+import pbdn_pymc as pb
+model, data = pb.PBDNClassifier(random_state=0, progressbar=False), pb.two_spirals(200, 0)
+pb.Gibbs
+print(now())
+for _ in range(2):
+    started = now()
+    model.fit(*data)
+    print(now() - started)
+"""
+
+
+def seconds(job: Callable[..., Any], *arguments: Any, clock: Any = time.process_time) -> float:
+    started = clock()
+    job(*arguments)
+    return clock() - started
+
+
+def peak_megabytes(job: Callable[..., Any], *arguments: Any) -> float:
+    """Return the most that NumPy, numba and Python hold at once, beyond what they held before."""
+    tracemalloc.start()
+    job(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def simulated(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows whose label is 1 beyond any of three hyperplanes, with noise."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_features))
+    return X, X[:, :3].max(axis=1) + 0.2 * rng.standard_normal(n_rows) > 0.8
+
+
+def sweeps(X: np.ndarray, y: np.ndarray, warm_up: int, count: int) -> tuple[float, float]:
+    """Return the seconds of one sweep after warm-up, and the mean active hyperplanes."""
+    model = pb.ishm_model((X - X.mean(axis=0)) / X.std(axis=0), y)
+    step, point = pb.Gibbs(model=model, sweeps=warm_up, rng=0), model.initial_point()
+    point, _ = step.step(point)
+    step.stop_tuning()
+    step.sweeps, active, started = 10, [], time.process_time()
+    for _ in range(count // 10):
+        point, (stats,) = step.step(point)
+        active.append(stats["active_hyperplanes"])
+    return (time.process_time() - started) / count, float(np.mean(active))
+
+
+def sweep(data: Path) -> Rows:
+    gamma = partial(np.random.default_rng(0).standard_gamma, 0.5, 10**5)
+    for name in ("banana", "waveform", "german", "image", "ijcnn1"):
+        split = next(splits(data, name))
+        each, active = sweeps(split.X, split.y, 200, 10**6 // len(split.y) // 10 * 10)
+        variate = sum(seconds(gamma) for _ in range(50)) / 50 / 10**5
+        yield name, 1e9 * each / active / len(split.y), "gamma variate, ns", 1e9 * variate
+
+
+def rows(data: Path) -> Rows:
+    many, few = simulated(50_000, 10), simulated(5_000, 10)
+    yield "sweep, 50,000 rows", sweeps(*many, 100, 50)[0], "5,000", sweeps(*few, 100, 500)[0]
+    large, small = (peak_megabytes(sweeps, *each, 10, 10) for each in (many, few))
+    yield "megabytes, 50,000 rows", large, "5,000", small
+
+
+def sgd(data: Path) -> Rows:
+    X, y = simulated(1_000_000, 50)
+    fit = build("sgd", 0).fit
+    fit(X[:100], y[:100])
+    few = X[:100_000], y[:100_000]
+    yield "seconds, 1,000,000 rows", seconds(fit, X, y), "100,000", seconds(fit, *few)
+    yield "megabytes, 1,000,000 rows", peak_megabytes(fit, X, y), "the data", X.nbytes / 1e6
+
+
+def fit(data: Path, names: tuple[str, ...] = SMALL_SETS) -> Rows:
+    for method in ("gibbs", "bart"):
+        build(method, 0).fit(*pb.two_spirals(60, 0))
+    for name in names:
+        X, y, *_ = next(splits(data, name))
+        ours, theirs = (seconds(build(method, 0).fit, X, y) for method in ("gibbs", "bart"))
+        yield name, ours, "bart", theirs
+
+
+def large_fit(data: Path) -> Rows:
+    return fit(data, SETS[len(SMALL_SETS) :])
+
+
+def prediction(data: Path) -> Rows:
+    for name in ("banana", "waveform", "image"):
+        split = next(splits(data, name))
+        X = np.resize(split.X_test, (100_000, split.X.shape[1]))
+        small = build("gibbs", 0).fit(split.X, split.y).compact()
+        ours = float(np.median([seconds(small.predict_proba, X) for _ in range(5)]))
+        for peer in ("forest", "svm"):
+            yield name, ours, peer, seconds(build(peer, 0).fit(split.X, split.y).predict_proba, X)
+
+
+def cores(data: Path) -> Rows:
+    X, y, *_ = next(splits(data, "image"))
+    elapsed = {}
+    for n_jobs in (2, 1):
+        model = build("gibbs", 0).set_params(n_jobs=n_jobs)
+        model.fit(X[:60], y[:60])  # starts the workers
+        elapsed[n_jobs] = min(seconds(model.fit, X, y, clock=time.perf_counter) for _ in range(2))
+    yield "image, n_jobs=2", elapsed[2], "n_jobs=1", elapsed[1]
+
+
+def cold_start(data: Path) -> Rows:
+    with tempfile.TemporaryDirectory() as cache:
+        caches = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+        command = [sys.executable, "-W", "ignore", "-c", COLD_START]
+        cold, cached = (
+            subprocess.check_output(command, env=os.environ | caches).split() for _ in range(2)
+        )
+    for case, first, second in zip(("import", "fit", "next fit"), cold, cached, strict=True):
+        yield case, float(first), "cached on disk", float(second)
+
+
+MEASURES = {
+    each.__name__: each
+    for each in (sweep, rows, sgd, fit, large_fit, prediction, cores, cold_start)
+}
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
+    args = options.parse_args()
+    ledger = Ledger(args.results / "speed.csv")
+    warnings.simplefilter("ignore")
+    for name in [each for each in args.measures if not ledger.has(measure=each)]:
+        with threadpool_limits(1):
+            found = list(MEASURES[name](args.data))
+        for case, value, against, other in found:
+            ledger.add(
+                measure=name,
+                case=case,
+                value=value,
+                against=against,
+                other=other,
+                ratio=value / other,
+            )
+
+
+if __name__ == "__main__":
+    main()
