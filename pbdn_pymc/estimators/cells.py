@@ -115,7 +115,10 @@ def in_notation(text: pd.Series) -> pd.Series:
     """Mark texts that people read as numbers, such as "1,5", "$1,200", "(30)" and "12%"."""
     sign, space = "[-+−(<>~$€£¥₹']", "[ \u00a0\u202f]"
     digits = f"[.,]?[0-9]([0-9.,'’]|{space})*([eE][-+]?[0-9]+)?"
-    return text.str.fullmatch(f"({sign}{space}?)*{digits}[-%)$€£¥₹]?")
+    # Versions, IP addresses and telephone numbers have groups that are not thousands.
+    in_groups = text.str.fullmatch(r"\+?\d+((\.\d+){2,}|( \d+)+)")
+    code = in_groups & ~text.str.fullmatch(r"\+?\d{1,3}([. ]\d{3})+")
+    return text.str.fullmatch(f"({sign}{space}?)*{digits}[-%)$€£¥₹]?") & ~code
 
 
 def first_error(cells: pd.Series, fault: Fault) -> CellError:

@@ -14,6 +14,7 @@ from pbdn_pymc.estimators.cells import (
 )
 
 MAX_CATEGORIES = 1000
+MIN_IDENTIFIER_ROWS = 20
 
 # Neither can be a category, because categories are stripped and never empty.
 MISSING, OTHER = "", " "
@@ -37,7 +38,7 @@ class NumberColumn:
     def of(cls, column: pd.Series, is_date: bool = False) -> "NumberColumn":
         values = read_days(column) if is_date else read_numbers(column)
         common = np.isnan(values).sum() >= enough_rows(len(values))
-        return cls(str(column.name), is_date, float(np.nanmedian(values)), bool(common))
+        return cls(str(column.name), is_date, _median(values), bool(common))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -97,6 +98,15 @@ class CategoryColumn:
         unseen = exact.get(OTHER, -1)
         pairs = zip(cells, _loosely(cells), strict=True)
         return np.array([exact.get(cell, loose.get(key, unseen)) for cell, key in pairs])
+
+
+def _median(values: np.ndarray) -> float:
+    """Return the median. One row's own value might identify it, so gives way to a mean of three."""
+    values = np.sort(values[~np.isnan(values)])
+    median, middle = np.median(values), len(values) // 2
+    if len(values) >= MIN_IDENTIFIER_ROWS and (values == median).sum() == 1:
+        return float(values[middle - 1 : middle + 2].mean())
+    return float(median)
 
 
 def _count_categories(text: pd.Series, enough: int) -> pd.Series:

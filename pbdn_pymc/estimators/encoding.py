@@ -77,7 +77,9 @@ def _select(frame: pd.DataFrame, wanted: Sequence[str]) -> Iterator[pd.Series]:
         raise ValueError(f"More than one column is named {some(repeated)}. Rename them.")
     positions = {name: position for position, name in enumerate(names)}
     for name in wanted:
-        yield frame.iloc[:, positions[name]].reset_index(drop=True).rename(name)
+        column = frame.iloc[:, positions[name]].reset_index(drop=True).rename(name)
+        durations = pd.api.types.infer_dtype(column) == "timedelta"
+        yield pd.to_timedelta(column) if durations else column
 
 
 def some(names: Sequence[str], most: int = 15) -> str:

@@ -95,6 +95,8 @@ class TableEstimator(BaseEstimator):
 
 def _as_frame(X: Any) -> pd.DataFrame | None:
     """Return X as a pandas frame if it is a frame of any library, else None."""
+    if type(X).__name__ == "LazyFrame":
+        raise ValueError("X is a LazyFrame. Pass X.collect().")
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):
         X = X.to_pandas()
     if not isinstance(X, pd.DataFrame):

@@ -9,13 +9,25 @@ import pandas as pd
 from pandas.api import types
 
 from pbdn_pymc.estimators import cells
-from pbdn_pymc.estimators.columns import CategoryColumn, NumberColumn, enough_rows
+from pbdn_pymc.estimators.columns import (
+    MIN_IDENTIFIER_ROWS,
+    CategoryColumn,
+    NumberColumn,
+    enough_rows,
+)
 
-MIN_IDENTIFIER_ROWS = 20
 FEW_VALUES = 12
+MANY_VALUES = 30
+SMALL_GROUP = 5
 
-_IDENTIFIER_WORDS = {"id", "uid", "uuid", "rowid", "unnamed"}
-_SERIAL_ENDINGS = {"number", "no", "nr", "key", "code", "phone"}
+_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "rowid", "unnamed"}
+_CONTACT_WORDS = {"phone", "telephone", "tel", "mobile", "ssn", "passport", "iban"}
+_SERIAL_ENDINGS = {"number", "no", "nr", "key", "code", "card", "account", *_CONTACT_WORDS}
+_PERSON = "customer|client|patient|user|employee|student|member|owner|person|contact"
+_PERSONAL_NAME = (
+    rf"(.* )?({'|'.join(sorted(_CONTACT_WORDS))}|e?mail|address)( number| no| nr)?"
+    rf"|(.* )?({_PERSON}|first|last|full|sur) ?name|name|{_PERSON}"
+)
 _TIME_WORDS = {"t", "time", "year", "month", "week", "day", "hour", "minute", "second", "age"}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _LOCAL_DATE = (
@@ -44,6 +56,8 @@ def role_of(column: pd.Series, alone: bool) -> Role:
     name = str(column.name)
     if column.isna().all():
         return Unused(name, "empty")
+    if _filled_once(column):
+        return Unused(name, "filled in one row")
     if cells.is_dates(column):
         return NumberColumn.of(column, is_date=True)
     if column.dtype.kind == "m" or types.is_numeric_dtype(column):
@@ -52,8 +66,10 @@ def role_of(column: pd.Series, alone: bool) -> Role:
     present = cells.filled(text)
     if present.empty:
         return Unused(name, "empty")
+    if _filled_once(present.reindex(text.index)):
+        return Unused(name, "filled in one row")
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _category_role(text)
+        return _category_role(text, declared=True)
 
     numbers = cells.parse_numbers(present)
     if numbers.notna().all() and not _zero_padded(present):
@@ -66,6 +82,11 @@ def role_of(column: pd.Series, alone: bool) -> Role:
     if local_dates.mean() >= 0.5:
         raise cells.first_error(present[local_dates], "date")
     return _mixed_role(text, present, numbers)
+
+
+def _filled_once(column: pd.Series) -> bool:
+    """Tell whether every summary of the column would be one row's value."""
+    return column.count() == 1 and len(column) >= MIN_IDENTIFIER_ROWS
 
 
 def _zero_padded(present: pd.Series) -> bool:
@@ -85,9 +106,11 @@ def _numbers_rows(column: pd.Series) -> bool:
     if len(values) < MIN_IDENTIFIER_ROWS or (values != np.round(values)).any():
         return False
     n_distinct = len(np.unique(values))
+    if _named_as_key(column) or (_named_as_personal(column) and values.min() >= 10**6):
+        return n_distinct > FEW_VALUES
     if _named_as_identifier(column):
         return n_distinct > len(values) / 2
-    words = _words(column)
+    words = [word.removesuffix("s") for word in _words(column)]
     if n_distinct < len(values) or not types.is_integer_dtype(column) or _TIME_WORDS & set(words):
         return False
     # A counter still fills a third of its range after a split into training and test rows.
@@ -95,20 +118,42 @@ def _numbers_rows(column: pd.Series) -> bool:
 
 
 def _words(column: pd.Series) -> list[str]:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(column.name))
-    return [word.lower().removesuffix("s") for word in words]
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", str(column.name))
+    return [word.lower() for word in words]
 
 
 def _named_as_identifier(column: pd.Series) -> bool:
-    return bool(_IDENTIFIER_WORDS & set(_words(column)))
+    return any(word.removesuffix("s") in _IDENTIFIER_WORDS for word in _words(column))
 
 
-def _category_role(text: pd.Series) -> Role:
+def _named_as_key(column: pd.Series) -> bool:
+    """Tell "customer_id", which may repeat, from "id_checks" and "n_ids"."""
+    return bool(_IDENTIFIER_WORDS & set(_words(column)[-1:]))
+
+
+def _named_as_personal(column: pd.Series) -> bool:
+    return re.fullmatch(_PERSONAL_NAME, " ".join(_words(column))) is not None
+
+
+def _labels_groups(text: pd.Series, counts: pd.Series) -> bool:
+    """Tell whether the values name people or things that each have several rows."""
+    if len(counts) > MANY_VALUES and counts.mean() < SMALL_GROUP:
+        return True
+    return len(counts) > FEW_VALUES and (_named_as_key(text) or _named_as_personal(text))
+
+
+def _category_role(text: pd.Series, declared: bool = False) -> Role:
+    """`declared`: the column has a categorical dtype, so its name does not speak against it."""
     counts = text.value_counts()
+    addresses = counts.index.str.fullmatch(r"[^@\s]+@[^@\s]+\.\w+")
+    if counts[addresses].sum() > counts.sum() / 2:
+        return Unused(str(text.name), "e-mail addresses")
     in_common_categories = counts[counts >= enough_rows(len(text))].sum()
     mostly_distinct = len(counts) > max(counts.sum() / 2, FEW_VALUES)
     if mostly_distinct or in_common_categories < counts.sum() / 10:
         return Unused(str(text.name), "an identifier or free text")
+    if not declared and _labels_groups(text, counts):
+        return Unused(str(text.name), "an identifier, unless it is declared categorical")
     return CategoryColumn.of(text)
 
 
@@ -116,7 +161,7 @@ def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series) -> Role
     """Tell numbers with faults, which are refused, from categories and codes."""
     unread = present[numbers.isna()]
     in_digits = numbers.notna() & present.str.contains(r"\d")
-    numeric = in_digits | cells.in_notation(present) | _with_one_unit(present)
+    numeric = in_digits | cells.in_notation(present) | _with_units(present)
     n_numbers, n_words = present[numeric].nunique(), present[~numeric].nunique()
     mostly_numbers = numeric.mean() >= 0.5 or n_numbers > max(FEW_VALUES, 4 * n_words)
     if unread.empty or not mostly_numbers:
@@ -127,7 +172,7 @@ def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series) -> Role
         n_numbers <= min(FEW_VALUES, numeric.sum() / 4)
         and present[numeric].str.fullmatch(r"[<>]?\d+").all()
     )
-    if not (codes or grades or _named_as_identifier(text)):
+    if not (codes or grades or _named_as_identifier(text) or _named_as_personal(text)):
         raise cells.first_error(unread, "notation" if numeric[unread.index[0]] else "stray")
     role = _category_role(text)
     if isinstance(role, CategoryColumn):
@@ -140,8 +185,9 @@ def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series) -> Role
     return role
 
 
-def _with_one_unit(present: pd.Series) -> pd.Series:
-    """Mark measurements such as "12 kg" and "EUR 3.50", unlike "1st", "2nd" or seat "12A"."""
+def _with_units(present: pd.Series) -> pd.Series:
+    """Mark measurements such as "12 kg", "3.5M" and "EUR 3.50", unlike "2nd" or seat "12A"."""
     marked = present.str.fullmatch(r"-?\d[\d.,]* ?[^\d\s]{1,8}|[A-Z]{3} -?\d[\d.,]*")
     units = present[marked].str.replace(r"[-\d., ]", "", regex=True)
-    return marked & (units.nunique() == 1 and present[marked].nunique() > FEW_VALUES)
+    amounts = present[marked].str.replace(r"[^-\d.,]", "", regex=True)
+    return marked & (units.nunique() <= 3 and amounts.nunique() > FEW_VALUES)

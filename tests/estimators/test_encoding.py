@@ -37,6 +37,7 @@ def encode(values, new=None):
         [" 1", "0.0", "?", "1e0"],
         [Decimal(1), Decimal(0), None, Decimal(1)],
         pd.to_timedelta([24, 0, None, 24], unit="h"),
+        pd.Series(pd.to_timedelta([24, 0, None, 24], unit="h"), dtype=object),
         pd.to_datetime(["1970-01-02", "1970-01-01", None, "1970-01-02"]),
         pd.to_datetime(["1970-01-02", "1970-01-01", None, "1970-01-02"], utc=True).tz_convert(
             "CET"
@@ -54,6 +55,11 @@ def test_common_gaps_get_a_flag():
     values = [1.0, 2.0, 9.0, None, None]
     assert encoder_of(values).names == ("c", "c is missing")
     assert_array_equal(encode(values, [None, 5]), [[2, 1], [5, 0]])
+
+
+def test_the_median_that_is_kept_is_no_single_rows_value():
+    assert encoder_of([1.0] * 10 + [2.0] + [6.0] * 10).columns[0].median == 3
+    assert encoder_of([1.0] * 9 + [2.0] * 2 + [6.0] * 10).columns[0].median == 2
 
 
 def test_categories_gaps_and_rare_values_get_indicators():
@@ -117,6 +123,18 @@ def test_each_row_read_alone_from_csv_is_encoded_as_in_the_table():
         ("customerId", np.arange(100.0) * 7919),
         ("account number", np.arange(100) * 7919),
         ("blank", [None] * 100),
+        ("bonus", [1234.5] + [None] * 99),
+        ("bonus", ["1234.5"] + ["-"] * 99),
+        ("ssn", np.arange(100) * 7919 + 10**8),
+        ("phone", np.arange(100) // 5 * 7919 + 10**9),
+        ("user_id", np.arange(100) // 5 * 7919),
+        ("patientID", [f"Person {i // 5}" for i in range(100)]),
+        ("Customer Name", [f"Person {i // 5}" for i in range(100)]),
+        ("who", [f"Person {i // 3}" for i in range(100)]),
+        ("login", pd.Categorical([f"Person{i // 20}@example.org" for i in range(100)])),
+        ("reach", [f"+44 20 7946 0{i:03}" for i in range(100)]),
+        ("mobile", [f"+34 600 000 {i // 5:03}" for i in range(100)]),
+        ("host", [f"192.0.2.{i}" for i in range(100)]),
     ],
 )
 def test_identifiers_are_left_out_and_leave_no_trace(name, values):
@@ -135,10 +153,27 @@ def test_identifiers_are_left_out_and_leave_no_trace(name, values):
         ("dose", np.arange(100.0)),
         ("store_id", np.arange(100) % 5),
         ("humid", np.arange(100) * 137),
+        ("id_checks", np.arange(100) % 20),
+        ("id_01", np.arange(100) % 20),
+        ("n_ids", np.arange(100) % 20),
+        ("phone", np.arange(100) % 20),
     ],
 )
 def test_whole_numbers_that_measure_something_are_kept(name, values):
     assert TableEncoder.of(pd.DataFrame({name: values, "x": NOISE})).names == (name, "x")
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("country_name", [f"Land {i % 20}" for i in range(100)]),
+        ("store_id", pd.Categorical([f"S{i % 20}" for i in range(100)])),
+        ("version", [f"1.{i % 20}.0" for i in range(100)]),
+        ("seat", [f"{i % 20}{'ABCD'[i % 4]}" for i in range(100)]),
+    ],
+)
+def test_categories_that_resemble_identifiers_or_numbers_are_kept(name, values):
+    assert len(TableEncoder.of(pd.DataFrame({name: values})).names) == 20
 
 
 def test_a_frame_of_identifiers_is_refused():
@@ -157,6 +192,8 @@ def test_a_frame_of_identifiers_is_refused():
         ([f"${i},200" for i in range(30)], 0, "notation"),
         ([f"{i}%" for i in range(30)] * 3, 0, "notation"),
         ([f"{i} kg" for i in range(30)] * 3, 0, "notation"),
+        ([f"{i}{'KM'[i % 2]}" for i in range(30)] * 9, 0, "notation"),
+        ([f"{i}.200.000" for i in range(1, 30)] * 9, 0, "notation"),
         (["01/02/2024", "03/04/2024"] * 5, 0, "date"),
         (["2024-02-01", "2024-02-31", "2024-03-01"], 1, "date"),
     ],

@@ -67,6 +67,11 @@ def test_bad_training_input_is_named(X, message):
         Reader().fit(X)
 
 
+def test_a_lazy_frame_is_named():
+    with pytest.raises(ValueError, match=r"LazyFrame. Pass X.collect\(\)"):
+        Reader().fit(pl.from_pandas(FRAME).lazy(), [0, 1, 0, 1])
+
+
 def test_a_refused_fit_keeps_the_old_encoding():
     reader = Reader().fit(FRAME)
     with pytest.raises(ValueError, match="inconsistent numbers of samples"):

@@ -59,7 +59,8 @@ def test_a_committed_file_gives_its_recorded_answers(fixture):
 def private():
     X, y = orchard(91, seed=2)
     X["grower"] = [f"Private Person {row}" for row in range(len(X))]
-    with pytest.warns(ColumnWarning, match="grower"):
+    X["customer_name"] = [f"Private Person {row // 6}" for row in range(len(X))]
+    with pytest.warns(ColumnWarning, match="grower.*customer_name"):
         return pb.PBDNClassifier(**QUICK_PBDN).fit(X, y["grade"]), X
 
 
@@ -107,7 +108,7 @@ def test_the_file_holds_no_training_rows(private, path):
     with xr.open_dataset(path, engine="h5netcdf") as dataset:
         manifest = dataset["manifest"].values.tobytes().decode()
     assert f'"shape":[{len(X)}' not in manifest
-    assert sum(str(value) in manifest for value in X["width"]) <= 1  # the median
+    assert not any(str(value) in manifest for value in X["width"])
 
 
 @pytest.mark.parametrize(
