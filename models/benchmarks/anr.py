@@ -35,7 +35,8 @@ PUBLISHED = {
 }
 """Table 1 of Sankarapandian, Kag, Manzelli and Kulis (2018)."""
 
-GAMMA_FACTORS = (0.25, 0.5, 1, 2, 4)
+GAMMA_FACTORS = (0.5, 2)
+LEARNING_RATES = (0.01, 0.03)
 
 
 def fitted(split: Split, **options: Any) -> dict[str, Any]:
@@ -48,21 +49,26 @@ def fitted(split: Split, **options: Any) -> dict[str, Any]:
         "units": sum(model.widths_),
         "gamma": model.gamma_,
         "weight_scale": model.weight_scale_,
+        "learning_rate": model.learning_rate,
         "objective": model.history_["objective"].iloc[-1],
     }
 
 
 def tuned(split: Split, around: float, most_units: int, **options: Any) -> dict[str, Any]:
-    """Fit at the gamma with the least validation error that keeps within `most_units`.
+    """Fit at the gamma with the least validation error, raised until `most_units` are enough.
 
-    Validation rows are cut from the training rows, and the test error takes no part in the choice.
+    The learning rate is the one that reaches the lower objective. Validation rows are cut from the
+    training rows, and the test error takes no part in either choice.
     """
     X, X_valid, y, y_valid = train_test_split(split.X, split.y, test_size=0.2, random_state=0)
     inner = Split(X, y, X_valid, y_valid)
-    trials = [fitted(inner, gamma=around * factor, **options) for factor in GAMMA_FACTORS]
-    gamma = min(trials, key=lambda trial: (max(trial["units"], most_units), trial["rmse"]))["gamma"]
+    rates = [fitted(inner, gamma=around, learning_rate=rate, **options) for rate in LEARNING_RATES]
+    trials = [min(rates, key=lambda trial: trial["objective"])]
+    options["learning_rate"] = trials[0]["learning_rate"]
+    trials += [fitted(inner, gamma=around * factor, **options) for factor in GAMMA_FACTORS]
+    gamma = min(trials, key=lambda trial: trial["rmse"])["gamma"]
     while (result := fitted(split, gamma=gamma, **options))["units"] > most_units:
-        gamma *= 1.25
+        gamma *= max(1.1, result["units"] / most_units)
     return result
 
 
@@ -81,11 +87,10 @@ def run(name: str, seed: int, split: Split) -> dict[str, dict[str, Any]]:
     same = {"weight_scale": default["weight_scale"], "random_state": seed}
     results["tuned"] = tuned(split, default["gamma"], published.units, **same)
     for label in ("default", "tuned"):
-        units, gamma = results[label]["units"], results[label]["gamma"]
-        results[f"fixed_at_{label}"] = fitted(
-            split, widths=(units,), rule="fixed", gamma=gamma, **same
-        )
-    results["paper_rule"] = fitted(split, rule="paper", gamma=results["tuned"]["gamma"], **same)
+        same |= {key: results[label][key] for key in ("gamma", "learning_rate")}
+        widths = (results[label]["units"],)
+        results[f"fixed_at_{label}"] = fitted(split, widths=widths, rule="fixed", **same)
+    results["paper_rule"] = fitted(split, rule="paper", **same)  # at the tuned settings
     return results
 
 

@@ -1,6 +1,8 @@
 """Networks that grow to the size that the data pay for."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import ceil, prod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 MAP_CELLS = 10**7
 """The largest X for ``inference="map"``, which reads every row at every iteration."""
+# With fewer, a pilot fit ends far above the noise, and so sets too high a price.
+LEAST_STEPS = 8000
 
 
 class ANREstimator(TableEstimator):
@@ -54,7 +58,7 @@ class ANREstimator(TableEstimator):
         No layer grows beyond this. A ConvergenceWarning says when that stopped one.
     epochs : int or "auto", default="auto"
         "auto" is 300 up to 20,000 rows, then falls in proportion, to no fewer than 30. A small
-        table gets as many as make 3000 steps.
+        table gets as many as make 8000 steps, up to 3000.
     batch_size : int or "auto", default="auto"
         "auto" is a 32nd of the rows, from 32 to 256.
     learning_rate : float, default=0.01
@@ -168,12 +172,17 @@ class ANREstimator(TableEstimator):
     def _observed(self, y: Any) -> np.ndarray:
         return numeric_targets(y)
 
-    def _start_fit(self, X: Any, y: Any) -> Matrix:
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Check the options, and leave the estimator as it was if the fit then fails."""
         self._check_options()
-        matrix = self._read_training(X, y)
-        if self.__sklearn_is_fitted__():
-            del self.network_  # an old network must not meet the new encoding
-        return matrix
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
 
     def _grow(self, X: Matrix, target: np.ndarray, outputs: Scaling) -> Self:
         from pbdn_pymc.anr.pilot import WEIGHT_SCALES, pilot_epochs, piloted
@@ -254,7 +263,8 @@ class ANREstimator(TableEstimator):
                 f'{MAP_CELLS:,}. Use inference="sgd".'
             )
         batch_size = _given(self.batch_size) or int(np.clip(n_rows // 32, 32, 256))
-        epochs = max(np.clip(6_000_000 // n_rows, 30, 300), 3000 // ceil(n_rows / batch_size))
+        least_epochs = min(LEAST_STEPS // ceil(n_rows / batch_size), 3000)
+        epochs = max(np.clip(6_000_000 // n_rows, 30, 300), least_epochs)
         return Plan(
             widths=(*self.filters, *self.widths),
             n_convolutions=len(self.filters),
@@ -294,10 +304,11 @@ class ANRRegressor(RegressorMixin, ANREstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow a network on X of shape (rows, features) and numbers y of shape (rows,)."""
-        matrix = self._start_fit(X, y)
-        column = numeric_targets(y)[:, None]
-        outputs = Scaling.of(column)
-        return self._grow(matrix, outputs.apply(column)[:, 0].astype(np.float32), outputs)
+        with self._fitting():
+            column = numeric_targets(y)[:, None]
+            outputs = Scaling.of(column)
+            target = outputs.apply(column)[:, 0].astype(np.float32)
+            return self._grow(self._read_training(X, y), target, outputs)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the predicted target, of shape (rows,)."""
@@ -320,10 +331,10 @@ class ANRClassifier(ClassifierMixin, ANREstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow a network on X of shape (rows, features) and labels y of shape (rows,)."""
-        matrix = self._start_fit(X, y)
-        self.classes_, codes = encode_labels(y)
-        identity = Scaling(np.zeros(len(self.classes_)), np.ones(len(self.classes_)))
-        return self._grow(matrix, codes.astype(np.int32), identity)
+        with self._fitting():
+            self.classes_, codes = encode_labels(y)
+            identity = Scaling(np.zeros(len(self.classes_)), np.ones(len(self.classes_)))
+            return self._grow(self._read_training(X, y), codes.astype(np.int32), identity)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, of shape (rows, classes)."""

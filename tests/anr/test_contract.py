@@ -6,6 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import pbdn_pymc as pb
+from pbdn_pymc.estimators.anr import MAP_CELLS
 
 X = np.random.default_rng(0).normal(size=(40, 4))
 Y = (X[:, 0] > 0).astype(int)
@@ -53,6 +54,35 @@ def test_a_bad_option_is_named(options, message):
 def test_bad_input_is_named(name, inputs, y, message):
     with pytest.raises(ValueError, match=message):
         getattr(pb, name)().fit(inputs, y)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "y"),
+    [(np.where(X > 1, np.inf, X), Y), (X[:, 0], Y), (X[:0], Y[:0]), (X, Y[1:]), (X, Y * 0)],
+    ids=["infinity", "one axis", "no rows", "lengths", "one class"],
+)
+def test_bad_input_gets_the_same_error_as_from_pbdn(inputs, y):
+    messages = set()
+    for estimator in (pb.ANRClassifier, pb.PBDNClassifier):
+        with pytest.raises(ValueError) as error:
+            estimator(random_state=0).fit(inputs, y)
+        messages.add(str(error.value).replace(estimator.__name__, ""))
+    assert len(messages) == 1
+
+
+def test_a_failed_fit_leaves_the_earlier_one():
+    model = pb.ANRClassifier(epochs=4, random_state=0).fit(X, Y)
+    before = model.predict_proba(X)
+    with pytest.raises(ValueError, match="diverged"):
+        model.set_params(learning_rate=1e30).fit(X[:, :2], Y + 5)
+    np.testing.assert_array_equal(model.predict_proba(X), before)
+    assert model.classes_.tolist() == [0, 1]
+
+
+def test_find_map_refuses_a_large_table():
+    inputs = np.zeros((40, MAP_CELLS // 40 + 1), np.uint8)
+    with pytest.raises(ValueError, match='Use inference="sgd"'):
+        pb.ANRRegressor(inference="map", random_state=0).fit(inputs, Y)
 
 
 def test_a_frame_with_text_and_gaps_fits_as_it_is():

@@ -26,8 +26,9 @@ def fit(X=X, y=Y, **options):
     )
 
 
-def test_defaults_grow_a_network_that_nears_the_noise():
-    model = pb.ANRRegressor(random_state=0).fit(X, Y)
+@pytest.mark.parametrize("n_rows", [200, 600, 6000])
+def test_defaults_grow_a_network_that_nears_the_noise(n_rows):
+    model = pb.ANRRegressor(random_state=0).fit(*waves(n_rows))
     assert 5 < model.widths_[0] < 50
     assert model.score(*waves(500, seed=1)) > 0.95
 

@@ -56,7 +56,7 @@ def test_arviz_summarises_and_compares(moons):
 def test_arviz_plots(moons):
     model, X, y = moons
     idata = model.idata(X=X, y=y)
-    traces = az.plot_trace_dist(idata, coords={"hyperplane": [0, 1]}, backend="matplotlib")
+    traces = az.plot_trace_dist(idata, backend="matplotlib")
     calibration = az.plot_ppc_pava(idata, backend="matplotlib")
     for drawn in (traces, calibration):
         figure = drawn.viz["figure"].item()

@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
+import pbdn_pymc as pb
 from pbdn_pymc.network.layers import Layer, Side
 from pbdn_pymc.network.machine import Machine
 from pbdn_pymc.network.prediction import intervals
@@ -22,3 +24,29 @@ def test_sides_that_agree_leave_no_width():
 def test_an_interval_spans_a_classs_own_side_and_what_the_others_leave():
     assert_allclose(interval_of(0.2, 0.6), [[0.2, 0.4], [0.6, 0.8]])
     assert_allclose(interval_of(0.1, 0.5, 0.6), [[0.0, 0.1], [0.3, 0.5], [0.4, 0.6]])
+
+
+def test_intervals_are_nested_round_the_prediction(moons):
+    model, X, _ = moons
+    wide, narrow, p = (
+        model.predict_interval(X),
+        model.predict_interval(X, 0.5),
+        model.predict_proba(X),
+    )
+    assert (wide[..., 0] < narrow[..., 0]).all() and (narrow[..., 1] < wide[..., 1]).all()
+    assert (wide[..., 0] <= p).all() and (p <= wide[..., 1]).all()
+
+
+def test_intervals_cover_a_logistic_truth_at_about_their_level():
+    levels, covered = (0.5, 0.9), []
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(400, 4))
+        p = expit(X @ rng.normal(size=4))
+        model = pb.PBDNClassifier(depth=1, n_networks=1, draws=50, tune=25, random_state=seed)
+        model.fit(X[:200], rng.random(200) < p[:200])
+        ends = [model.predict_interval(X[200:], level)[:, 1].T for level in levels]
+        covered.append([np.mean((low <= p[200:]) & (p[200:] <= high)) for low, high in ends])
+    error = np.std(covered, axis=0, ddof=1) / np.sqrt(len(covered))
+    assert (error < 0.06).all()
+    assert (np.abs(np.mean(covered, axis=0) - levels) < 3 * error).all()

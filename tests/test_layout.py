@@ -1,0 +1,44 @@
+"""Imports run one way through the package."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import pbdn_pymc
+
+ROOT = Path(pbdn_pymc.__file__).parent
+ORDER = [
+    "kernels",
+    "network",
+    "model",
+    "inference",
+    "anr",
+    "stacking",
+    "estimators",
+    "plots",
+    "cli",
+]
+
+
+def imported(package):
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((prefix + alias.name).split(".") for alias in node.names)
+
+
+def test_every_package_has_a_place():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} == set(ORDER)
+
+
+@pytest.mark.parametrize("package", ORDER)
+def test_a_package_imports_only_those_below_it(package):
+    used = {name[1] for name in imported(package) if name[0] == "pbdn_pymc" and len(name) > 1}
+    assert used <= set(ORDER[: ORDER.index(package) + 1])
+
+
+@pytest.mark.parametrize("package", ["kernels", "network"])
+def test_the_lowest_packages_do_not_import_pymc(package):
+    assert not {name[0] for name in imported(package)} & {"pymc", "pytensor"}
