@@ -1,33 +1,29 @@
 """The gradient of the declared model, compiled once for all widths and all data."""
 
-import threading
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.replace import clone_replace
 
+from pbdn_pymc.inference.compiling import COMPILING, Compiled, repeatable
 from pbdn_pymc.model.anr import anr_model, parameter_names
 
-_compiling = threading.Lock()  # PyTensor's float type is global to the process
 
-
-def compiled_gradient(n_convolutions: int, n_dense: int, classifies: bool) -> Callable:
+def compiled_gradient(n_convolutions: int, n_dense: int, classifies: bool) -> Compiled:
     """Return the gradient of -2 variance log p / rows, as estimated from a mini-batch.
 
     The function takes ``(X, target, n_rows, variance, weight_scale, *layers.arrays)`` and returns
     an array for each of ``layers.arrays``. It does not check its arguments: all must be arrays,
     int32 for class codes and otherwise float32.
     """
-    with _compiling:
+    with COMPILING:
         return _compile(n_convolutions, n_dense, classifies, pytensor.config.mode)
 
 
 @cache
-def _compile(n_convolutions: int, n_dense: int, classifies: bool, mode: str) -> Callable:
+def _compile(n_convolutions: int, n_dense: int, classifies: bool, mode: str) -> Compiled:
     with pytensor.config.change_flags(floatX="float32"):
         # Every size in the declaration is symbolic, so any small data will do.
         model = anr_model(
@@ -55,17 +51,5 @@ def _compile(n_convolutions: int, n_dense: int, classifies: bool, mode: str) -> 
         given = {"X": X, "target": target, "variance": variance, "weight_scale": weight_scale}
         given |= {"widths": sizes[:-1], **({"n_classes": sizes[-1]} if classifies else {})}
         data = {model[name]: value.astype(model[name].dtype) for name, value in given.items()}
-        function = compile_graph(
-            [X, target, n_rows, variance, weight_scale, *values],
-            clone_replace(slopes, data),
-            trust_input=True,
-        )
-
-    # A compiled function keeps its arguments in one place, which threads must not share.
-    calling = threading.Lock()
-
-    def gradient(*arrays: np.ndarray) -> list[np.ndarray]:
-        with calling:
-            return function(*arrays)
-
-    return gradient
+        inputs = [X, target, n_rows, variance, weight_scale, *values]
+        return repeatable(inputs, clone_replace(slopes, data))

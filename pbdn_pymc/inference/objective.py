@@ -1,24 +1,20 @@
 """The iSHM's declared log-density as a function, compiled once for all widths and all data."""
 
-import threading
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pymc.pytensorf import compile as compile_graph
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import clone_replace
 
+from pbdn_pymc.inference.compiling import COMPILING, Compiled, repeatable
 from pbdn_pymc.model.ishm import open_ishm_model
 from pbdn_pymc.model.prior import GammaOrFixed, Prior
 from pbdn_pymc.network.machine import Machine
 
-type Objective = Callable[..., list[np.ndarray]]
-
-_compiling = threading.Lock()
+type Objective = Compiled
 
 
 def as_table(machine: Machine) -> np.ndarray:
@@ -47,7 +43,7 @@ def compiled_objective(prior: Prior, truncation: int) -> Objective:
     multiplied by `weight`. The function does not check its arguments: all are arrays, int32 for
     y and otherwise float64.
     """
-    with _compiling:
+    with COMPILING:
         return _compile(replace(at_means(prior), b=(1.0, 1.0)), truncation)
 
 
@@ -60,5 +56,4 @@ def _compile(prior: Prior, truncation: int) -> Objective:
     values = {"log_r": table[:, 0], "beta_raw": table[:, 1:] / pt.sqrt(b)[:, None], "b": pt.log(b)}
     inputs = {model.rvs_to_values[model[name]]: value for name, value in values.items()}
     loss = rewrite_pregrad(clone_replace(-density, inputs | {model["X"]: X, model["labels"]: y}))
-    outputs = [loss, pytensor.grad(loss, table)]
-    return compile_graph([X, y, weight, b, table], outputs, trust_input=True)
+    return repeatable([X, y, weight, b, table], [loss, pytensor.grad(loss, table)])

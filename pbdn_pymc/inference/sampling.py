@@ -40,6 +40,17 @@ def _model_of(X: np.ndarray, y: np.ndarray, prior: Prior, size: int) -> Iterator
         pm.set_data(_NO_ROWS, model)
 
 
+@contextmanager
+def _warm_up_interrupts() -> Iterator[None]:
+    """`pm.sample` reports an interrupt during warm-up as a lack of samples."""
+    try:
+        yield
+    except ValueError as error:
+        if "Not enough samples" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
 def sample_chain(
     X: np.ndarray,
     y: np.ndarray,
@@ -52,7 +63,7 @@ def sample_chain(
     **gibbs: Any,
 ) -> Posterior:
     """Sample one chain for inputs X (rows, features) and binary y, with these `Gibbs` options."""
-    with _model_of(X, y, prior, max_hyperplanes) as model:
+    with _model_of(X, y, prior, max_hyperplanes) as model, _warm_up_interrupts():
         # Recording the point as it is spares PyMC compiling the Deterministics.
         trace = NDArray(
             model=model, vars=model.value_vars, fn=lambda *row, **named: row or named.values()

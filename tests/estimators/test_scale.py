@@ -94,7 +94,6 @@ def test_an_interrupted_fit_keeps_its_layers_and_goes_on(serial, through_a_file,
         assert_same(model.set_params(warm_start=True).fit(X, Y), serial)
 
 
-@pytest.mark.xfail(strict=True, reason="pm.sample turns the interrupt into a ValueError")
 def test_an_interrupt_during_warm_up_keeps_the_layers_too():
     with interrupting(layer=2, in_warm_up=True), pytest.warns(InterruptedFitWarning):
         assert deep().fit(X, Y).depth_ == 1

@@ -149,7 +149,7 @@ def test_random_inputs_are_not_conjugate():
 
 def test_mini_batches_stop_a_bare_sample():
     with pm.Model():
-        rows, labels = pm.Minibatch(X, y, batch_size=10)
+        rows, labels = pm.Minibatch(X, y.astype("int32"), batch_size=10)
         pb.BernoulliPoisson("y", pb.ishm("risk", rows), observed=labels, total_size=len(y))
         with pytest.raises(ValueError, match="risk::.*mini-batches"):
             sample()

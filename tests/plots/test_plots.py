@@ -114,7 +114,7 @@ def test_a_refused_map_says_why_and_opens_no_figure(pixels, options, message):
 def test_the_panel_shows_the_layers_own_numbers(pair, layer):
     model, X, y = pair
     axes, grid = pb.plots.layer_panel(model, X, y, layer, resolution=8), Plane.of(X, None, 8).grid
-    assert {*COLUMNS, f"class {LABELS[0]}"} <= texts(axes[0, 0])
+    assert {*COLUMNS, f"y = {LABELS[0]}"} <= texts(axes[0, 0])
     for label, (weights, counts, chances, places) in zip(LABELS, axes, strict=True):
         table = model.subtypes(layer).loc[label]
         assert_allclose([bar.get_height() for bar in weights.patches], table["weight"])

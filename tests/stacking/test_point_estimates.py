@@ -110,7 +110,7 @@ def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
     monkeypatch.setattr(optimised, "CHUNK_CELLS", 2**14)
     table = np.random.default_rng(0).standard_normal((40_000, 100), np.float32)
-    model = sgd(depth=2, batches=100).fit(X, y)
+    model = sgd(depth=2, batches=1000).fit(X, y)
     tracemalloc.start()
     model.fit(table, table[:, 0] > 0)
     peak = tracemalloc.get_traced_memory()[1]
