@@ -188,3 +188,21 @@ for index in range(2000):
 
 def test_an_interrupt_at_any_moment_does_not_crash_the_interpreter():
     assert subprocess.run([sys.executable, "-c", INTERRUPTED_OFTEN]).returncode == 0
+
+
+SAMPLE_AND_PRINT = """
+import numpy as np
+import pymc as pm
+import pbdn_pymc as pb
+
+X, y = pb.two_spirals(300, 0)
+with pb.ishm_model(np.hstack([X / 5, np.sin(X), np.cos(X)]), y):
+    idata = pm.sample(9, tune=9, chains=1, random_seed=0, quiet=True, compute_convergence_checks=0)
+print(idata.posterior["beta"].values.tolist())
+"""
+
+
+def test_freshly_compiled_kernels_give_the_draws_of_cached_ones(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    command = [sys.executable, "-c", SAMPLE_AND_PRINT]
+    assert subprocess.check_output(command) == subprocess.check_output(command)
