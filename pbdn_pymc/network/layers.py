@@ -28,11 +28,11 @@ def pool(own: np.ndarray, trust: float) -> np.ndarray:
     """Turn each side's probability of its own class, (..., classes), into a distribution.
 
     Two sides both estimate the second class's probability, and `trust` weighs that of its own
-    side. More sides are normalised.
+    side. More sides race: a class wins if its event comes first, so in proportion to its rate.
     """
     if own.shape[-1] > 2:
-        positive = own + 1e-300
-        return positive / positive.sum(axis=-1, keepdims=True)
+        rates = -np.log1p(-own.clip(1e-300, 1 - 1e-15))
+        return rates / rates.sum(axis=-1, keepdims=True)
     weights = np.array([1.0 - trust, trust])
     return weights * own + weights[::-1] * (1.0 - own[..., ::-1])
 
