@@ -10,7 +10,7 @@ import pymc as pm
 import pbdn_pymc as pb
 
 
-def main() -> None:
+def main(draws: int = 300) -> None:
     rng = np.random.default_rng(0)
     X = rng.uniform(-3, 3, size=(200, 1))
     y = np.sin(2 * X[:, 0]) + rng.normal(0, 0.2, size=200)
@@ -20,7 +20,7 @@ def main() -> None:
 
     with regressor.pymc_model(X, y):
         idata = pm.sample(
-            300, tune=300, chains=2, nuts_sampler="pymc", init="adapt_diag", random_seed=0
+            draws, tune=draws, chains=2, nuts_sampler="pymc", init="adapt_diag", random_seed=0
         )
     print("The noise had a standard deviation of 0.2:")
     print(az.summary(idata, var_names="sigma"))

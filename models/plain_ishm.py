@@ -32,9 +32,8 @@ def main(draws: int = 500) -> None:
     }
     for name, model in models.items():
         posterior = pm.sample(draws, tune=draws, chains=2, model=model, random_seed=0).posterior
-        at_centre = (posterior["r"].values * np.logaddexp(0, posterior["beta"].values[..., 0])).sum(
-            -1
-        )
+        r, intercept = posterior["r"].values, posterior["beta"].values[..., 0]
+        at_centre = (r * np.logaddexp(0, intercept)).sum(axis=-1)
         print(f"{name}: P(outer ring) at the centre is {1 - np.exp(-at_centre).mean():.2f}")
 
 

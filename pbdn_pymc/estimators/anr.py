@@ -1,8 +1,6 @@
 """Networks that grow to the size that the data pay for."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import ceil, prod
 from typing import TYPE_CHECKING, Any, Self
 
@@ -172,18 +170,6 @@ class ANREstimator(TableEstimator):
     def _observed(self, y: Any) -> np.ndarray:
         return numeric_targets(y)
 
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Check the options, and leave the estimator as it was if the fit then fails."""
-        self._check_options()
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
-
     def _grow(self, X: Matrix, target: np.ndarray, outputs: Scaling) -> Self:
         from pbdn_pymc.anr.pilot import WEIGHT_SCALES, pilot_epochs, piloted
         from pbdn_pymc.anr.polish import polished
@@ -304,6 +290,7 @@ class ANRRegressor(RegressorMixin, ANREstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow a network on X of shape (rows, features) and numbers y of shape (rows,)."""
+        self._check_options()
         with self._fitting():
             column = numeric_targets(y)[:, None]
             outputs = Scaling.of(column)
@@ -331,6 +318,7 @@ class ANRClassifier(ClassifierMixin, ANREstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Grow a network on X of shape (rows, features) and labels y of shape (rows,)."""
+        self._check_options()
         with self._fitting():
             self.classes_, codes = encode_labels(y)
             identity = Scaling(np.zeros(len(self.classes_)), np.ones(len(self.classes_)))

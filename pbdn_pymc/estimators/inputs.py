@@ -1,5 +1,7 @@
 """The base of the estimators: from the user's X to a numeric matrix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,16 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         tags.target_tags.required = True
         return tags
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Leave the estimator as it was if a fit fails."""
+        before = self.__dict__.copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _read_training(self, X: Any, y: Any) -> Matrix:
         """Learn the encoding of X and return its matrix. A refused X changes no attribute."""

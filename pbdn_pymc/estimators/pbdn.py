@@ -150,13 +150,8 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         An interrupted fit keeps the layers that were finished, and returns with an
         `InterruptedFitWarning`. Any other failure leaves the estimator as it was.
         """
-        before = vars(self).copy()
-        try:
+        with self._fitting():
             interrupted = self._fit(X, y)
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
         if interrupted:
             warnings.warn(
                 f"The fit was interrupted. It keeps its finished layers, and predicts at depth "

@@ -61,7 +61,7 @@ class _IshmStep(BlockedStep):
     """Updates the given roles of every iSHM in a model."""
 
     roles: tuple[str, ...]
-    stats_dtypes_shapes = {"active_hyperplanes": (np.int64, [])}
+    stats_dtypes_shapes: dict[str, tuple] = {"active_hyperplanes": (np.int64, [])}
     default_tune_steps = 500
     _state_class = _State
     sweeps = 1

@@ -94,6 +94,6 @@ def counts_sweep(
             exposure[k] += soft
         for count in counts[k]:
             tables[k] += crt(rng, count, r)
-        active += tables[k] > 0.0
+        active += int(tables[k] > 0.0)
     draw_gamma_process(rng, chain, slots, tables, exposure, prior, movable)
     return active

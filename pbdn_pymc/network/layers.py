@@ -9,6 +9,8 @@ import numpy as np
 from pbdn_pymc.network.machine import Draws, Machine, Posterior, probability
 from pbdn_pymc.network.rows import Matrix, Scaling, chunks, dense
 
+NEWTON_STEPS = 6
+
 
 @dataclass(frozen=True)
 class Side:
@@ -24,15 +26,31 @@ class Side:
         return self.posterior.draws(most)
 
 
+def _reconciled(own: np.ndarray) -> np.ndarray:
+    """Multiply every side's odds by the one factor that makes the probabilities sum to 1.
+
+    Dividing by the sum would take most from the surest side, and leave it underconfident.
+    """
+    own = own.clip(1e-100, 1 - 1e-12)
+    odds = own / (1.0 - own)
+    ranked = np.sort(odds, axis=-1)
+    odds /= np.sqrt(ranked[..., -1:] * ranked[..., :-1].sum(axis=-1, keepdims=True))
+    for _ in range(NEWTON_STEPS):  # from the factor that is exact for two sides
+        p = odds / (1.0 + odds)
+        excess = p.sum(axis=-1, keepdims=True) - 1.0
+        odds *= np.exp(-excess / ((p * (1.0 - p)).sum(axis=-1, keepdims=True) + 1e-12))
+    p = odds / (1.0 + odds)
+    return p / p.sum(axis=-1, keepdims=True)
+
+
 def pool(own: np.ndarray, trust: float) -> np.ndarray:
     """Turn each side's probability of its own class, (..., classes), into a distribution.
 
     Two sides both estimate the second class's probability, and `trust` weighs that of its own
-    side. More sides race: a class wins if its event comes first, so in proportion to its rate.
+    side. More sides are `_reconciled`.
     """
     if own.shape[-1] > 2:
-        rates = -np.log1p(-own.clip(1e-300, 1 - 1e-15))
-        return rates / rates.sum(axis=-1, keepdims=True)
+        return _reconciled(own)
     weights = np.array([1.0 - trust, trust])
     return weights * own + weights[::-1] * (1.0 - own[..., ::-1])
 

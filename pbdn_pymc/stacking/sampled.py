@@ -67,7 +67,7 @@ class GibbsTrainer:
             rates = np.concatenate([draws.rates(X[part]) for part in _parts(draws, X)])
             means.append(probability(rates).mean(axis=1))
             nearest = log_likelihood(rates, means[-1][:, None]).sum(axis=0).argmax()
-            starts.append(draws.machine(nearest).active(X[y]))
+            starts.append(draws.machine(int(nearest)).active(X[y]))
         r = np.concatenate([start.r for start in starts]) / len(starts)
         start = Machine(r, np.concatenate([start.beta for start in starts]))
         return project(start, X, np.mean(means, axis=0))

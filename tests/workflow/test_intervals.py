@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.layers import Layer, Side
+from pbdn_pymc.network.layers import Layer, Side, pool
 from pbdn_pymc.network.machine import Machine
 from pbdn_pymc.network.prediction import intervals
 from pbdn_pymc.network.rows import Scaling
@@ -15,6 +15,13 @@ def interval_of(*own):
     sides = [Side(Machine(np.ones(1), np.array([[np.log(p / (1 - p)), 0.0]]))) for p in own]
     stack = Stack((Layer(Scaling(np.zeros(1), np.ones(1)), tuple(sides)),), depth=1)
     return intervals([stack], np.zeros((1, 1)), 0.9)[0]
+
+
+def test_three_sides_are_reconciled_by_one_factor_on_their_odds():
+    own = np.array([[0.98, 0.05, 0.05], [0.1, 0.2, 0.3], [1e-9, 1e-7, 1e-8], [0.9, 0.99, 0.6]])
+    pooled = pool(own, 0.5)
+    assert_allclose(pooled.sum(axis=1), 1)
+    assert_allclose(np.ptp(logit(pooled) - logit(own), axis=1), 0, atol=1e-9)
 
 
 def test_sides_that_agree_leave_no_width():

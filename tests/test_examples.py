@@ -1,0 +1,52 @@
+"""The scripts in models/."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import pytest
+
+import pbdn_pymc as pb
+from models import anr, hierarchical, plain_ishm, spirals
+
+
+@pytest.fixture(autouse=True)
+def quiet_sampling(monkeypatch):
+    sample = partial(pm.sample, cores=1, quiet=True, compute_convergence_checks=False)
+    monkeypatch.setattr(pm, "sample", sample)
+
+
+def printed(pattern, capsys):
+    return [float(each) for each in re.findall(pattern, capsys.readouterr().out)]
+
+
+def test_plain_pymc_and_the_plugin_agree(capsys):
+    plain_ishm.main(draws=100)
+    plain, plugin = printed(r"centre is (\S+)", capsys)
+    assert plain < 0.2 and abs(plain - plugin) < 0.05
+
+
+def test_the_plain_model_has_the_plugins_density():
+    rng = np.random.default_rng(0)
+    X, y, log_r = rng.normal(size=(9, 2)), np.arange(9) % 2, rng.normal(size=3)
+    point = {"gamma0_log__": 0.3, "c0_log__": -0.2, "b_log__": rng.normal(size=3)}
+    point["beta_raw"] = rng.normal(size=(3, 3))
+    plain = plain_ishm.plain_ishm(X, y, 3).compile_logp(mode="FAST_COMPILE")
+    plugin = pb.ishm_model(X, y, max_hyperplanes=3).compile_logp(mode="FAST_COMPILE")
+    assert plain(point | {"r_log__": log_r}) == pytest.approx(plugin(point | {"log_r": log_r}))
+
+
+def test_the_hierarchical_model_finds_the_sites_effects(capsys):
+    hierarchical.main(draws=60)
+    assert printed(r"effect\[\d\] +(\S+)", capsys) == pytest.approx([-1, 0, 1], abs=0.5)
+
+
+def test_depth_untangles_the_spirals(capsys):
+    spirals.main(n_rows=500)
+    assert printed(r"held-out error: (\S+)%", capsys)[0] < 10
+
+
+def test_the_grown_network_finds_the_noise(capsys):
+    anr.main(draws=30)
+    assert printed(r"\nsigma +(\S+)", capsys) == pytest.approx([0.2], abs=0.05)
