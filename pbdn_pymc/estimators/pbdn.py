@@ -61,7 +61,8 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         Gibbs, for each iSHM: chains, kept and warm-up draws a chain, and sweeps a draw.
     batches : int, optional
         SGD steps for each iSHM. By default they grow with the rows, from 3,000.
-    batch_size : int, default=100
+    batch_size : int, optional
+        Rows in an SGD step. By default a twentieth of the rows, from 100 to 300.
     procedure : {"default", "paper"}, default="default"
         `paper` sets this, with the paper's other settings.
     warm_start : bool, default=False
@@ -105,7 +106,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         tune: int = 50,
         sweeps: int = 2,
         batches: int | None = None,
-        batch_size: int = 100,
+        batch_size: int | None = None,
         procedure: str = "default",
         warm_start: bool = False,
         n_jobs: int | None = None,
@@ -138,7 +139,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         if inference == "gibbs":
             settings |= {"chains": 1, "tune": 2500, "draws": 2500, "sweeps": 1}
         else:
-            settings |= {"max_hyperplanes": 30, "max_depth": 5}
+            settings |= {"max_hyperplanes": 30, "max_depth": 5, "batch_size": 100}
         return cls(inference, criterion=criterion, **settings | options)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -29,9 +29,9 @@ def check_options(model: "PBDNClassifier") -> None:
     check_choice("procedure", model.procedure, ("default", "paper"))
     check_choice("progressbar", model.progressbar, ("auto", True, False))
     check_choice("warm_start", model.warm_start, (True, False))
-    for name in ("max_depth", "max_hyperplanes", "chains", "draws", "sweeps", "batch_size"):
+    for name in ("max_depth", "max_hyperplanes", "chains", "draws", "sweeps"):
         check_count(name, getattr(model, name))
-    for name in ("depth", "n_networks", "batches"):
+    for name in ("depth", "n_networks", "batches", "batch_size"):
         if getattr(model, name) is not None:
             check_count(f"{name}, unless None,", getattr(model, name))
     check_count("tune", model.tune, minimum=0)

@@ -24,6 +24,7 @@ FULL_PRICE_WIDTH = 7
 RATE = 0.05
 FULL_RATE_INPUTS = 20
 LEAST_BATCHES = 3000
+BATCH_SIZES = (100, 300)
 PRUNINGS = 8
 ATTEMPTS = 3
 SAMPLE_ROWS = 5000
@@ -103,7 +104,7 @@ class SGDTrainer(_PointTrainer):
     """Adam at a falling rate, pruned by the paper's rule and by each hyperplane's worth."""
 
     batches: int | None
-    batch_size: int
+    batch_size: int | None
 
     def run(self, inputs: LayerInputs, y: np.ndarray, rng: np.random.Generator) -> Machine:
         X = inputs[:] if len(y) * inputs.shape[1] <= 2 * CHUNK_CELLS else inputs
@@ -124,9 +125,10 @@ class SGDTrainer(_PointTrainer):
         sample = _sample(X, y, rng)
         adam = self._start(*sample, rng)
         b = np.full(self.max_hyperplanes, _first_b(self.prior))
+        size = self.batch_size or int(np.clip(len(y) // 20, *BATCH_SIZES))
         stages = np.array_split(rates, min(PRUNINGS, len(rates)))
         for stage, stage_rates in enumerate(stages, 1):
-            adam.descend(X, y, b, stage_rates, self.batch_size, rng)
+            adam.descend(X, y, b, stage_rates, size, rng)
             if not _is_finite(adam.machine):
                 return None
             adam.keep(fired(adam.machine, X, y, rng))
