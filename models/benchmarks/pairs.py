@@ -1,4 +1,4 @@
-"""Two spirals, and four pairs of MNIST digits with one layer: five trials of each.
+"""Two spirals, and four pairs of MNIST digits: five trials of each.
 
 python -m models.benchmarks.pairs DATA_FOLDER [--methods ...] [--sets ...] [--trials N]
 
@@ -44,7 +44,7 @@ def main() -> None:
             if ledger.has(method=method, dataset=name, trial=index):
                 continue
             split = trial(args.data, name, index)
-            model = build(method, index).set_params(depth=None if name == "spirals" else 1)
+            model = build(method, index)
             with threadpool_limits(1):
                 started = time.process_time()
                 model.fit(split.X, split.y)
