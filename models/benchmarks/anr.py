@@ -6,7 +6,7 @@ Every set of PUBLISHED that the folder holds is run.
 """
 
 import time
-from itertools import islice
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -37,6 +37,7 @@ PUBLISHED = {
 
 GAMMA_FACTORS = (0.5, 2)
 LEARNING_RATES = (0.01, 0.03)
+RESTARTS = 10
 
 
 def fitted(split: Split, **options: Any) -> dict[str, Any]:
@@ -55,10 +56,11 @@ def fitted(split: Split, **options: Any) -> dict[str, Any]:
 
 
 def tuned(split: Split, around: float, most_units: int, **options: Any) -> dict[str, Any]:
-    """Fit at the gamma with the least validation error, raised until `most_units` are enough.
+    """Minimise the objective within `most_units`, at the gamma with the least validation error.
 
-    The learning rate is the one that reaches the lower objective. Validation rows are cut from the
-    training rows, and the test error takes no part in either choice.
+    Restarts raise the price until they fit the budget. The learning rate is the one that reaches
+    the lower objective. Validation rows are cut from the training rows, and the test error takes
+    no part in any choice.
     """
     X, X_valid, y, y_valid = train_test_split(split.X, split.y, test_size=0.2, random_state=0)
     inner = Split(X, y, X_valid, y_valid)
@@ -67,9 +69,13 @@ def tuned(split: Split, around: float, most_units: int, **options: Any) -> dict[
     options["learning_rate"] = trials[0]["learning_rate"]
     trials += [fitted(inner, gamma=around * factor, **options) for factor in GAMMA_FACTORS]
     gamma = min(trials, key=lambda trial: trial["rmse"])["gamma"]
-    while (result := fitted(split, gamma=gamma, **options))["units"] > most_units:
-        gamma *= max(1.1, result["units"] / most_units)
-    return result
+    price, within, seeds = gamma, [], count(1000 * options.pop("random_state"))
+    while (seed := next(seeds)) % 1000 < RESTARTS or not within:
+        result = fitted(split, gamma=price, random_state=seed, **options)
+        if result["units"] <= most_units:
+            within.append(result)
+        price = max(gamma, price * (result["units"] / most_units) ** 0.5)
+    return min(within, key=lambda each: each["objective"] + (gamma - each["gamma"]) * each["units"])
 
 
 def run(name: str, seed: int, split: Split) -> dict[str, dict[str, Any]]:
