@@ -20,6 +20,7 @@ FIRST_B = 1.0
 """Where b is free, it starts here."""
 
 START_SPREAD = 2.0
+WHITENED_INPUTS, WHITENING_RIDGE = 200, 1e-3
 FULL_PRICE_WIDTH = 7
 RATE = 0.05
 FULL_RATE_INPUTS = 20
@@ -46,10 +47,15 @@ def through_positives(X: np.ndarray, y: np.ndarray, size: int, rng: np.random.Ge
     """Start each hyperplane through a positive row, facing away from a negative one.
 
     From small random weights, all hyperplanes follow one gradient and the fit can collapse.
+    Hidden units are nearly collinear, so directions are whitened: otherwise all would start along
+    the few that vary most, and a descent seldom finds the others.
     """
     positives = X[rng.choice(np.flatnonzero(y), size)]
     others = X[~y] if not y.all() else X
     away = positives - (others[rng.integers(len(others), size=size)] + others.mean(axis=0)) / 2
+    if X.shape[1] <= WHITENED_INPUTS:
+        covariance = np.cov(X.T, bias=True) + WHITENING_RIDGE * np.eye(X.shape[1])
+        away = np.linalg.solve(covariance, away.T).T
     spread = (X @ away.T).std(axis=0)
     normal = START_SPREAD * away / np.where(spread > 0, spread, np.inf)[:, None]
     beta = np.column_stack([-(normal * positives).sum(axis=1), normal])
