@@ -12,6 +12,9 @@ from pbdn_pymc.kernels.counts import counts_sweep
 from pbdn_pymc.kernels.first_event import first_event_sweep
 from pbdn_pymc.kernels.hamiltonian import hamiltonian_moves, make_tuning
 from pbdn_pymc.kernels.handle import handle_of
+from pbdn_pymc.network.blas import on_one_thread
+from pbdn_pymc.network.rows import Scaling
+from pbdn_pymc.network.whitening import random_directions
 
 STARTING_HYPERPLANES = 8
 """More than most layers need: dropping a hyperplane takes a chain less time than finding one."""
@@ -55,11 +58,11 @@ class FirstEventSweep:
         """Start each chain from its own random hyperplanes through the middle of the data."""
         design, chain, movable = self.binding.design, self.binding.chain, self.binding.movable
         if design.columns.shape[1]:
-            spread = design.columns.std(axis=1)
-            varies = spread > 1e-12 * np.abs(design.columns).max(axis=1)
-            chain.beta[:] = rng.normal(size=chain.beta.shape) / np.sqrt(len(spread))
-            chain.beta[:, 1:] *= (varies / np.where(varies, spread, 1.0))[1:]
-            chain.beta[:, 0] -= (chain.beta * design.columns.mean(axis=1))[:, 1:].sum(axis=1)
+            X = design.columns[1:].T
+            scaling = Scaling.of(X, constant=np.inf)
+            slopes = on_one_thread(random_directions, scaling.apply(X), len(chain.b), rng)
+            chain.beta[:, 1:] = slopes / scaling.scale
+            chain.beta[:, 0] = -(chain.beta[:, 1:] * scaling.mean).sum(axis=1)
         if movable.b:
             chain.b[:] = 1.0
         if movable.r:

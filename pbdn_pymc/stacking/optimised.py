@@ -14,13 +14,13 @@ from pbdn_pymc.network.layers import LayerInputs, Side
 from pbdn_pymc.network.machine import Machine, log_likelihood
 from pbdn_pymc.network.pruning import Refitted, fired, paying, weakest
 from pbdn_pymc.network.rows import CHUNK_CELLS, Matrix
+from pbdn_pymc.network.whitening import whitened, with_unit_spread
 from pbdn_pymc.stacking.trainer import Trained
 
 FIRST_B = 1.0
 """Where b is free, it starts here."""
 
 START_SPREAD = 2.0
-WHITENED_INPUTS, WHITENING_RIDGE = 200, 1e-3
 FULL_PRICE_WIDTH = 7
 RATE = 0.05
 FULL_RATE_INPUTS = 20
@@ -47,17 +47,11 @@ def through_positives(X: np.ndarray, y: np.ndarray, size: int, rng: np.random.Ge
     """Start each hyperplane through a positive row, facing away from a negative one.
 
     From small random weights, all hyperplanes follow one gradient and the fit can collapse.
-    Hidden units are nearly collinear, so directions are whitened: otherwise all would start along
-    the few that vary most, and a descent seldom finds the others.
     """
     positives = X[rng.choice(np.flatnonzero(y), size)]
     others = X[~y] if not y.all() else X
     away = positives - (others[rng.integers(len(others), size=size)] + others.mean(axis=0)) / 2
-    if X.shape[1] <= WHITENED_INPUTS:
-        covariance = np.cov(X.T, bias=True) + WHITENING_RIDGE * np.eye(X.shape[1])
-        away = np.linalg.solve(covariance, away.T).T
-    spread = (X @ away.T).std(axis=0)
-    normal = START_SPREAD * away / np.where(spread > 0, spread, np.inf)[:, None]
+    normal = START_SPREAD * with_unit_spread(whitened(away, X), X)
     beta = np.column_stack([-(normal * positives).sum(axis=1), normal])
     exposure = Machine(np.ones(size), beta).hidden(X).mean(axis=0)
     return Machine(y.mean() / size / np.maximum(exposure, 1e-3), beta)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 
+from pbdn_pymc.network.blas import on_one_thread
 from pbdn_pymc.network.layers import Layer, LayerInputs
 from pbdn_pymc.network.rows import Matrix, Scaling
 from pbdn_pymc.network.stack import Stack
@@ -18,17 +17,6 @@ from pbdn_pymc.stacking.trainer import Trained, Trainer
 
 TRUST_ROWS = 20_000
 """Without leave-one-out probabilities, at most this many training rows weigh the sides."""
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _on_one_thread(job: Callable[..., Any], *arguments: Any) -> Any:
-    """BLAS rounds differently on each number of threads, which `n_jobs` must not change."""
-    with _blas().limit(limits=1):
-        return job(*arguments)
 
 
 @dataclass(frozen=True)
@@ -73,13 +61,13 @@ class Search:
 
             def results(label: str, jobs: Iterator[tuple]) -> Iterator[Any]:
                 done = []
-                for result in parallel(delayed(_on_one_thread)(*job) for job in jobs):
+                for result in parallel(delayed(on_one_thread)(*job) for job in jobs):
                     done.append(result)
                     advance(label)
                 return iter(done)
 
             while growing := [n for n, stack in enumerate(stacks) if not self.is_finished(stack)]:
-                inputs = {n: _on_one_thread(self._inputs, stacks[n], X) for n in growing}
+                inputs = {n: on_one_thread(self._inputs, stacks[n], X) for n in growing}
                 label = f"Layer {max(len(stacks[n].layers) for n in growing) + 1}"
                 sides = list(product(growing, range(len(masks))))
                 ran = results(
@@ -93,7 +81,7 @@ class Search:
                 merged = results(label, ((self.trainer.merge, r, i, y) for i, y, r in merges))
                 for n in growing:
                     trained = [next(merged) for _ in masks]
-                    stacks[n] = _on_one_thread(self._extended, stacks[n], trained, inputs[n], codes)
+                    stacks[n] = on_one_thread(self._extended, stacks[n], trained, inputs[n], codes)
                 yield list(stacks)
 
     def _rng(self, network: int, inputs: LayerInputs, side: int, run: int) -> np.random.Generator:
