@@ -18,7 +18,7 @@ from pbdn_pymc.plots.style import colour
 OURS = ["gibbs", "compact", "map", "sgd", "paper_gibbs", "paper_sgd"]
 PEERS = ["logistic", "svm", "forest", "boosting", "mlp", "bart"]
 PUBLISHED = ["published_svm", "published_gibbs", "published_sgd"]
-DECIMALS = {"error": 2, "log_loss": 3, "calibration": 3, "cost": 1, "depth": 1}
+DECIMALS = {"error": 2, "log_loss": 3, "calibration": 3, "cost": 1, "depth": 1, "seconds": 1}
 
 
 def table(runs: pd.DataFrame, measure: str) -> pd.DataFrame:
@@ -29,7 +29,7 @@ def table(runs: pd.DataFrame, measure: str) -> pd.DataFrame:
         return means.assign(
             relative=(means / means.loc["published_svm"]).mean(axis=1, skipna=False)
         )
-    if measure == "depth":
+    if measure in ("depth", "seconds"):
         return means
     return means.assign(rank=means.reindex(["gibbs", *PEERS]).rank().mean(axis=1))
 
@@ -52,7 +52,8 @@ def plot(runs: pd.DataFrame, path: Path) -> None:
         shown = points[points.index.isin(methods)]
         ax.scatter(shown["cost"], shown["error"], color=colour(index), marker=marker, label=label)
     for method, point in points.iterrows():
-        ax.annotate(method, point, xytext=(6, 0), textcoords="offset points", va="center", size=8)
+        shift, side = (-6, "right") if method in ("map", "compact") else (6, "left")
+        ax.annotate(method, point, (shift, -3), textcoords="offset points", ha=side, size=8)
     ax.set_xscale("log")
     ax.margins(x=0.12)
     ax.set(xlabel="prediction cost / published SVM's", ylabel="error / published SVM's")

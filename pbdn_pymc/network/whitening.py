@@ -13,12 +13,17 @@ RIDGE = 1e-3
 
 
 def whitened(directions: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Divide directions (count, features) by the covariance of X, whose columns have scale 1."""
+    """Divide directions (count, features) by the covariance of X, whose variances are at most 1.
+
+    A column that was scaled down, such as a rare flag, is not scaled up again: starts would aim
+    at its few rows, and overfit them.
+    """
     if X.shape[1] > MOST_INPUTS:
         return directions
     centred = X - X.mean(axis=0)
-    covariance = centred.T @ centred / len(X) + RIDGE * np.eye(X.shape[1])
-    return np.linalg.solve(covariance, directions.T).T
+    covariance = centred.T @ centred / len(X)
+    shortfall = (1.0 - covariance.diagonal()).round(6).clip(0)
+    return np.linalg.solve(covariance + np.diag(RIDGE + shortfall), directions.T).T
 
 
 def with_unit_spread(directions: np.ndarray, X: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ FIRST_B = 1.0
 
 START_SPREAD = 2.0
 FULL_PRICE_WIDTH = 7
-RATE = 0.05
+RATE = 0.1
 FULL_RATE_INPUTS = 20
 LEAST_BATCHES = 3000
 BATCH_SIZES = (100, 300)
@@ -138,7 +138,7 @@ class SGDTrainer(_PointTrainer):
 
     def _rates(self, n_rows: int, depth: int, n_inputs: int) -> np.ndarray:
         count = self.batches or int(LEAST_BATCHES * max(1.0, n_rows / 1000) ** 0.4)
-        rate = RATE * min(1.0, FULL_RATE_INPUTS / n_inputs) ** 0.5
+        rate = RATE * min(1.0, FULL_RATE_INPUTS / n_inputs) ** 0.7
         return rate * (1 + np.cos(np.pi * np.arange(count) / count)) / 2
 
     def _start(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Adam:
