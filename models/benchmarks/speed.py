@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.accuracy import build
-from models.benchmarks.records import SETS, SMALL_SETS, Ledger, parser, splits
+from models.benchmarks.records import Ledger, parser, splits
 
 type Rows = Iterator[tuple[str, float, str, float]]
 """The case, its figure, what it is compared with, and that figure."""
@@ -86,7 +86,9 @@ def sweep(data: Path) -> Rows:
 
 def rows(data: Path) -> Rows:
     many, few = simulated(50_000, 10), simulated(5_000, 10)
-    yield "sweep, 50,000 rows", sweeps(*many, 100, 50)[0], "5,000", sweeps(*few, 100, 500)[0]
+    (slow, wide), (quick, narrow) = sweeps(*many, 300, 200), sweeps(*few, 300, 2000)
+    yield "sweep, 50,000 rows", slow, "5,000", quick
+    yield "active hyperplanes, 50,000 rows", wide, "5,000", narrow
     large, small = (peak_megabytes(sweeps, *each, 10, 10) for each in (many, few))
     yield "megabytes, 50,000 rows", large, "5,000", small
 
@@ -98,19 +100,6 @@ def sgd(data: Path) -> Rows:
     few = X[:100_000], y[:100_000]
     yield "seconds, 1,000,000 rows", seconds(fit, X, y), "100,000", seconds(fit, *few)
     yield "megabytes, 1,000,000 rows", peak_megabytes(fit, X, y), "the data", X.nbytes / 1e6
-
-
-def fit(data: Path, names: tuple[str, ...] = SMALL_SETS) -> Rows:
-    for method in ("gibbs", "bart"):
-        build(method, 0).fit(*pb.two_spirals(60, 0))
-    for name in names:
-        X, y, *_ = next(splits(data, name))
-        ours, theirs = (seconds(build(method, 0).fit, X, y) for method in ("gibbs", "bart"))
-        yield name, ours, "bart", theirs
-
-
-def large_fit(data: Path) -> Rows:
-    return fit(data, SETS[len(SMALL_SETS) :])
 
 
 def prediction(data: Path) -> Rows:
@@ -144,10 +133,7 @@ def cold_start(data: Path) -> Rows:
         yield case, float(first), "cached on disk", float(second)
 
 
-MEASURES = {
-    each.__name__: each
-    for each in (sweep, rows, sgd, fit, large_fit, prediction, cores, cold_start)
-}
+MEASURES = {each.__name__: each for each in (sweep, rows, sgd, prediction, cores, cold_start)}
 
 
 def main() -> None:

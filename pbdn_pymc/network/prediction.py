@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 
-from pbdn_pymc.network.layers import Layer, inputs_of, pool
-from pbdn_pymc.network.machine import Draws, probability
+from pbdn_pymc.network.layers import Layer, pool
+from pbdn_pymc.network.machine import Draws, probability, softplus
 from pbdn_pymc.network.rows import Matrix, chunks, dense
 from pbdn_pymc.network.stack import Stack
 
@@ -20,20 +21,44 @@ def _draws(stacks: Sequence[Stack], total: int) -> list[list[Draws]]:
     return [[side.draws(share) for side in stack.used[-1].sides] for stack in stacks]
 
 
+class _Forward:
+    """A stack's forward pass on (units, rows) arrays, whose long inner loops are the faster."""
+
+    def __init__(self, stack: Stack, top: Sequence[Draws]) -> None:
+        machines = [[side.machine for side in layer.sides] for layer in stack.used[:-1]]
+        machines.append([draws.hyperplanes for draws in top])
+        self.means = [layer.scaling.mean[:, None] for layer in stack.used]
+        self.weights = [
+            np.vstack([each.beta for each in sides]) / np.append(1.0, layer.scaling.scale)
+            for layer, sides in zip(stack.used, machines, strict=True)
+        ]
+        r = np.concatenate([each.r for each in machines[-1]])
+        sizes = [np.diff(draws.starts, append=len(draws.hyperplanes.r)) for draws in top]
+        self.sums = sparse.csr_array((r, np.arange(len(r)), np.append(0, np.cumsum(sizes))))
+        self.classes = len(top)
+
+    def own(self, columns: np.ndarray) -> np.ndarray:
+        """Return each side's probability (rows, draws, classes), given X as (features, rows)."""
+        below, last = columns[:0], columns
+        for mean, weights in zip(self.means, self.weights, strict=True):
+            inputs, middle = np.empty((1 + len(mean), columns.shape[1])), len(below)
+            inputs[0] = 1.0
+            np.subtract(below, mean[:middle], out=inputs[1 : 1 + middle])
+            np.subtract(last, mean[middle:], out=inputs[1 + middle :])
+            below, last = last, softplus(weights @ inputs)
+        return probability(self.sums @ last).reshape(self.classes, -1, columns.shape[1]).T
+
+
 def _own_probabilities(
     stacks: Sequence[Stack], X: Matrix, total: int
 ) -> Iterator[list[tuple[Layer, np.ndarray]]]:
     """Yield, for each chunk, every top layer with its sides' (rows, draws, classes)."""
-    drawn = _draws(stacks, total)
-    widest = max(len(draws.hyperplanes.r) for sides in drawn for draws in sides)
-    kept = sum(len(draws.starts) for sides in drawn for draws in sides)
-    for part in chunks(X.shape[0], 4 * (X.shape[1] + widest + kept)):  # small enough for the cache
-        rows, tops = dense(X[part]), []
-        for stack, sides in zip(stacks, drawn, strict=True):
-            inputs = inputs_of(stack.layers, stack.depth - 1, rows)[:]
-            rates = np.stack([draws.rates(inputs) for draws in sides], axis=-1)
-            tops.append((stack.used[-1], probability(rates)))
-        yield tops
+    passes = [_Forward(*each) for each in zip(stacks, _draws(stacks, total), strict=True)]
+    widest = max(sum(weights.shape) for each in passes for weights in each.weights)
+    kept = sum(each.sums.shape[0] for each in passes)
+    for part in chunks(X.shape[0], 8 * (widest + kept)):  # small enough for the cache
+        columns = np.ascontiguousarray(dense(X[part]).T)
+        yield [(s.used[-1], each.own(columns)) for s, each in zip(stacks, passes, strict=True)]
 
 
 def mean_probabilities(stacks: Sequence[Stack], X: Matrix) -> np.ndarray:
