@@ -100,13 +100,13 @@ def test_the_cap_stops_growth_and_says_so(rule):
 
 def test_the_gradient_is_compiled_once_for_all_widths_and_tables(monkeypatch):
     calls = []
-    compile_graph = gradient.compile_graph
+    compile_graph = gradient.repeatable
 
     def counted(*args, **kwargs):
         calls.append(args)
         return compile_graph(*args, **kwargs)
 
-    monkeypatch.setattr(gradient, "compile_graph", counted)
+    monkeypatch.setattr(gradient, "repeatable", counted)
     monkeypatch.setattr(gradient, "_compile", gradient.cache(gradient._compile.__wrapped__))
     assert fit(gamma=1e-4, epochs=40).history_["units"].nunique() > 3
     fit(X[:50, :1], Y[:50], widths=(9,), epochs=3)
