@@ -3,7 +3,6 @@
 python -m models.benchmarks.accuracy DATA_FOLDER [--quick] [--methods ...] [--sets ...]
 """
 
-import time
 import warnings
 from itertools import islice
 from typing import Any
@@ -15,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import pbdn_pymc as pb
 from models.benchmarks.peers import peers, prediction_cost
 from models.benchmarks.records import SETS, SMALL_SETS, Ledger, Split, parser, splits
+from models.benchmarks.timing import seconds
 
 OURS = {
     "gibbs": lambda: pb.PBDNClassifier(),
@@ -57,13 +57,11 @@ def build(method: str, seed: int) -> Any:
 
 def run(method: str, name: str, index: int, split: Split, ledger: Ledger) -> None:
     model = build(method, index)
-    started = time.process_time()
-    model.fit(split.X, split.y)
-    seconds = time.process_time() - started
+    taken = seconds(model.fit, split.X, split.y)
     fitted = {"compact": model.compact()} if method == "gibbs" else {}
     for label, each in (fitted | {method: model}).items():
         ledger.add(
-            method=label, dataset=name, split=index, seconds=seconds, **scores(label, each, split)
+            method=label, dataset=name, split=index, seconds=taken, **scores(label, each, split)
         )
 
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
-from models.benchmarks.records import Ledger, Split, parser, splits
+from models.benchmarks.records import Ledger, Split, parser, present, splits
 
 
 class Published(NamedTuple):
@@ -69,9 +69,11 @@ def tuned(split: Split, around: float, most_units: int, **options: Any) -> dict[
     options["learning_rate"] = trials[0]["learning_rate"]
     trials += [fitted(inner, gamma=around * factor, **options) for factor in GAMMA_FACTORS]
     gamma = min(trials, key=lambda trial: trial["rmse"])["gamma"]
-    price, within, seeds = gamma, [], count(1000 * options.pop("random_state"))
-    while (seed := next(seeds)) % 1000 < RESTARTS or not within:
-        result = fitted(split, gamma=price, random_state=seed, **options)
+    price, within, first_seed = gamma, [], 1000 * options.pop("random_state")
+    for restart in count():
+        if restart >= RESTARTS and within:
+            break
+        result = fitted(split, gamma=price, random_state=first_seed + restart, **options)
         if result["units"] <= most_units:
             within.append(result)
         price = max(gamma, price * (result["units"] / most_units) ** 0.5)
@@ -119,10 +121,7 @@ def main() -> None:
     ledger = Ledger(args.results / "anr.csv")
     # Keeps imports and compilation out of the fit times.
     pb.ANRRegressor(epochs=1).fit([[0.0], [1.0]], [0.0, 1.0])
-    for name in args.sets:
-        if not (args.data / f"{name}.npz").exists():
-            print(f"{name}.npz is not in the data folder: skipped")
-            continue
+    for name in present(args.data, args.sets):
         for index, split in enumerate(islice(splits(args.data, name), args.splits)):
             if ledger.has(dataset=name, split=index):
                 continue

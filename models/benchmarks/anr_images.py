@@ -6,7 +6,6 @@ Every set of SHAPES that the folder holds is run. Training images are shifted by
 except in "anr_unshifted".
 """
 
-import time
 import warnings
 from typing import Any
 
@@ -14,7 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
-from models.benchmarks.records import Ledger, Split, parser, splits
+from models.benchmarks.records import Ledger, Split, parser, present, splits
+from models.benchmarks.timing import seconds
 
 SHAPES = {"mnist": (28, 28, 1), "cifar10_subset": (32, 32, 3), "cifar10": (32, 32, 3)}
 METHODS = ("anr", "fixed_at_anr", "fixed", "anr_unshifted")
@@ -67,15 +67,13 @@ def scores(model: Any, split: Split) -> dict[str, Any]:
         warnings.simplefilter("always")
         model.fit(split.X[:50], split.y[:50])  # keeps compilation out of the fit time
         caught.clear()
-        started = time.process_time()
-        model.fit(split.X, split.y)
-        seconds = time.process_time() - started
+        taken = seconds(model.fit, split.X, split.y)
     return {
         "accuracy": 100 * model.score(split.X_test, split.y_test),
         "widths": "-".join(map(str, model.widths_)),
         "parameters": model.n_parameters_,
         "capped": any(warning.category is ConvergenceWarning for warning in caught),
-        "seconds": seconds,
+        "seconds": taken,
     }
 
 
@@ -86,10 +84,7 @@ def main() -> None:
     options.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     args = options.parse_args()
     ledger = Ledger(args.results / "anr_images.csv")
-    for name in args.sets:
-        if not (args.data / f"{name}.npz").exists():
-            print(f"{name}.npz is not in the data folder: skipped")
-            continue
+    for name in present(args.data, args.sets):
         split = next(splits(args.data, name))
         for kind in args.kinds:
             for method in args.methods:

@@ -7,9 +7,7 @@ three. scikit-learn gets standardised float32 rows, its fastest case; ANR gets t
 "trial" also judges the units, at a price of zero and with no room to grow, so its size stays put.
 """
 
-import time
 import warnings
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -19,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.records import Ledger, parser, splits
+from models.benchmarks.timing import seconds
 
 # data set: widths, batch size, epochs
 CASES = {
@@ -28,12 +27,6 @@ CASES = {
     "mnist": ((256, 256, 256), 256, 4),
 }
 REPEATS = 3
-
-
-def seconds(model: Any, X: np.ndarray, y: np.ndarray) -> float:
-    started = time.process_time()
-    model.fit(X, y)
-    return time.process_time() - started
 
 
 def epoch_milliseconds(name: str, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
@@ -52,7 +45,7 @@ def epoch_milliseconds(name: str, X: np.ndarray, y: np.ndarray) -> dict[str, flo
     } | {"scikit_learn": (mlp, scaled, target)}
     for model, inputs, outputs in fits.values():  # keeps compilation out of the times
         model.fit(inputs[:600], outputs[:600])
-    times = [[seconds(*fit) for fit in fits.values()] for _ in range(REPEATS)]
+    times = [[seconds(model.fit, *data) for model, *data in fits.values()] for _ in range(REPEATS)]
     return dict(zip(fits, (1000 * np.min(times, axis=0) / epochs).tolist(), strict=True))
 
 

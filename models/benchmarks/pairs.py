@@ -5,7 +5,6 @@ python -m models.benchmarks.pairs DATA_FOLDER [--methods ...] [--sets ...] [--tr
 Trial t of a digit pair trains on every tenth row from row t, and tests on all the others.
 """
 
-import time
 import warnings
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import pbdn_pymc as pb
 from models.benchmarks.accuracy import OURS, build
 from models.benchmarks.records import Ledger, Split, parser
+from models.benchmarks.timing import seconds
 
 SETS = ("spirals", "3v5", "3v8", "4v7", "4v9")
 
@@ -46,9 +46,7 @@ def main() -> None:
             split = trial(args.data, name, index)
             model = build(method, index)
             with threadpool_limits(1):
-                started = time.process_time()
-                model.fit(split.X, split.y)
-                seconds = time.process_time() - started
+                taken = seconds(model.fit, split.X, split.y)
             ledger.add(
                 method=method,
                 dataset=name,
@@ -56,7 +54,7 @@ def main() -> None:
                 error=100 * (1 - model.score(split.X_test, split.y_test)),
                 depth=model.depth_,
                 hyperplanes=sum(model.widths_),
-                seconds=seconds,
+                seconds=taken,
             )
 
 

@@ -1,7 +1,7 @@
 """Benchmark data in, results out: one CSV row a run, so that a benchmark can resume."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,15 @@ def splits(folder: Path, name: str) -> Iterator[Split]:
         X, y, trains, tests = file["X"].astype(float), file["y"], file["train"], file["test"]
     for train, test in zip(trains, tests, strict=True):
         yield Split(X[train], y[train], X[test], y[test])
+
+
+def present(folder: Path, names: Iterable[str]) -> Iterator[str]:
+    """Yield the data sets that the folder holds, and name the others."""
+    for name in names:
+        if (folder / f"{name}.npz").exists():
+            yield name
+        else:
+            print(f"{name}.npz is not in the data folder: skipped")
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

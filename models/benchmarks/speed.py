@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 import pbdn_pymc as pb
 from models.benchmarks.accuracy import build
 from models.benchmarks.records import Ledger, parser, splits
+from models.benchmarks.timing import seconds
 
 type Rows = Iterator[tuple[str, float, str, float]]
 """The case, its figure, what it is compared with, and that figure."""
@@ -38,12 +39,6 @@ for _ in range(2):
     model.fit(*data)
     print(now() - started)
 """
-
-
-def seconds(job: Callable[..., Any], *arguments: Any, clock: Any = time.process_time) -> float:
-    started = clock()
-    job(*arguments)
-    return clock() - started
 
 
 def peak_megabytes(job: Callable[..., Any], *arguments: Any) -> float:

@@ -223,12 +223,12 @@ class ANREstimator(TableEstimator):
         if self.rule != "fixed" and max(*self.filters, *self.widths, 0) > self.max_width:
             raise ValueError(f"A starting width exceeds max_width={self.max_width}.")
         for name in ("units_per_step", "epochs", "batch_size"):
-            if _given(getattr(self, name)) is not None or getattr(self, name) is None:
+            if not _is_auto(getattr(self, name)):
                 check_count(f'{name}, unless "auto",', getattr(self, name))
-        if _given(self.gamma) is not None or self.gamma is None:
+        if not _is_auto(self.gamma):
             check_number('gamma, unless "auto",', self.gamma, minimum=0)
         check_number("learning_rate", self.learning_rate, above=0)
-        if _given(self.weight_scale) is not None or self.weight_scale is None:
+        if not _is_auto(self.weight_scale):
             check_number('weight_scale, unless "auto",', self.weight_scale, above=0)
         check_count("max_shift", self.max_shift, minimum=0)
         if self.max_shift >= min((self.image_shape or (1,))[:2]):
@@ -342,9 +342,13 @@ class ANRClassifier(ClassifierMixin, ANREstimator):
         return codes
 
 
+def _is_auto(option: Any) -> bool:
+    return isinstance(option, str) and option == "auto"
+
+
 def _given(option: Any) -> Any:
     """Return an option's value, or None if it is "auto"."""
-    return None if isinstance(option, str) and option == "auto" else option
+    return None if _is_auto(option) else option
 
 
 def _history(losses: np.ndarray, widths: np.ndarray, gamma: float) -> pd.DataFrame:

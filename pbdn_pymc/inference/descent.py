@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pbdn_pymc.inference.objective import Objective, as_machine, as_table
+from pbdn_pymc.inference.compiling import Compiled
+from pbdn_pymc.inference.objective import as_machine, as_table
 from pbdn_pymc.network.machine import Machine
 from pbdn_pymc.network.rows import Matrix, chunks
 
@@ -30,7 +31,7 @@ class Adam:
     zero.
     """
 
-    def __init__(self, objective: Objective, start: Machine, in_logs: bool = True) -> None:
+    def __init__(self, objective: Compiled, start: Machine, in_logs: bool = True) -> None:
         self.objective, self.in_logs, self.table = objective, in_logs, as_table(start)
         self.restart()
 

@@ -11,7 +11,8 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from scipy.optimize import minimize
 
-from pbdn_pymc.inference.objective import Objective, as_machine, as_table, at_means
+from pbdn_pymc.inference.compiling import Compiled
+from pbdn_pymc.inference.objective import as_machine, as_table, at_means
 from pbdn_pymc.model.ishm import ishm_model
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Machine
@@ -55,7 +56,7 @@ def find_map(prior: Prior, start: Machine, X: np.ndarray, y: np.ndarray) -> Mach
 
 
 def refit(
-    objective: Objective, start: Machine, b: np.ndarray, X: np.ndarray, y: np.ndarray
+    objective: Compiled, start: Machine, b: np.ndarray, X: np.ndarray, y: np.ndarray
 ) -> Machine:
     """Return the MAP weights nearest a start of any width, given each hyperplane's b."""
     table, data = as_table(start), (np.ascontiguousarray(X), y.astype(np.int32), np.array(1.0), b)

@@ -14,8 +14,6 @@ from pbdn_pymc.model.ishm import open_ishm_model
 from pbdn_pymc.model.prior import GammaOrFixed, Prior
 from pbdn_pymc.network.machine import Machine
 
-type Objective = Compiled
-
 
 def as_table(machine: Machine) -> np.ndarray:
     """Return a row for each hyperplane: ln r, then beta."""
@@ -36,7 +34,7 @@ def at_means(prior: Prior) -> Prior:
     return replace(prior, gamma0=_mean(prior.gamma0), c0=_mean(prior.c0), b=_mean(prior.b))
 
 
-def compiled_objective(prior: Prior, truncation: int) -> Objective:
+def compiled_objective(prior: Prior, truncation: int) -> Compiled:
     """Return (X, y, weight, b, table) -> [minus the log-density, its gradient by the table].
 
     gamma0 and c0 are at their prior means, b (hyperplanes,) is given, and the log-likelihood is
@@ -48,7 +46,7 @@ def compiled_objective(prior: Prior, truncation: int) -> Objective:
 
 
 @cache
-def _compile(prior: Prior, truncation: int) -> Objective:
+def _compile(prior: Prior, truncation: int) -> Compiled:
     model = open_ishm_model(prior, truncation)
     X, y, weight = pt.dmatrix("X"), pt.ivector("y"), pt.dscalar("weight")
     b, table = pt.dvector("b"), pt.dmatrix("table")

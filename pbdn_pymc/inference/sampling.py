@@ -12,11 +12,9 @@ from pymc.backends.ndarray import NDArray
 from pymc.initial_point import make_initial_point_fn
 
 from pbdn_pymc.inference.steps import Gibbs
-from pbdn_pymc.model.ishm import open_ishm_model
+from pbdn_pymc.model.ishm import NO_ROWS, open_ishm_model
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Posterior
-
-_NO_ROWS = {"X": np.zeros((1, 1)), "labels": np.zeros(1, np.int32)}
 
 
 @lru_cache(maxsize=16)
@@ -37,7 +35,7 @@ def _model_of(X: np.ndarray, y: np.ndarray, prior: Prior, size: int) -> Iterator
     try:
         yield model
     finally:
-        pm.set_data(_NO_ROWS, model)
+        pm.set_data(NO_ROWS, model)
 
 
 @contextmanager

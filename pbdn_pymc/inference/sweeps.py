@@ -43,7 +43,7 @@ class _Direct:
 
 
 class FirstEventSweep:
-    """The default sweep, followed by the Hamiltonian move where r and beta are both movable."""
+    """The default sweep, preceded by the Hamiltonian move where r and beta are both movable."""
 
     def __init__(self, binding: Binding, rng: np.random.Generator, leapfrogs: int) -> None:
         self.binding = binding

@@ -24,6 +24,10 @@ class Rate(OpFromGraph):
     """(X, r, beta) -> the rate of each row."""
 
 
+NO_ROWS = {"X": np.zeros((1, 1)), "labels": np.zeros(1, np.int32)}
+"""What the data of an `open_ishm_model` hold while they are not set."""
+
+
 def _coefficients(beta_raw: TensorVariable, b: TensorVariable) -> TensorVariable:
     raw, scale = pt.dmatrix(), pt.dvector()
     return Coefficients([raw, scale], [raw * pt.sqrt(scale)[:, None]], inline=True)(beta_raw, b)
@@ -143,7 +147,7 @@ def ishm_model(
 def open_ishm_model(prior: Prior, max_hyperplanes: int) -> pm.Model:
     """Return the model with its data "X" and "labels" still to be set, at any shape."""
     with pm.Model(model=None) as model:
-        X, labels = pm.Data("X", np.zeros((1, 1))), pm.Data("labels", np.zeros(1, np.int32))
+        X, labels = (pm.Data(name, value) for name, value in NO_ROWS.items())
         rate = ishm("", X, max_hyperplanes=max_hyperplanes, prior=prior)
         BernoulliPoisson("y", rate, observed=labels)
     return model
