@@ -11,14 +11,20 @@ ROOT = Path(pbdn_pymc.__file__).parent
 ORDER = [
     "kernels",
     "network",
+    "tables",
     "model",
-    "inference",
+    "optimise",
+    "sampling",
     "anr",
     "stacking",
+    "diagnosis",
+    "explain",
+    "files",
     "estimators",
     "plots",
     "cli",
 ]
+EVERYWHERE = {path.stem for path in ROOT.glob("*.py")}
 
 
 def imported(package):
@@ -36,9 +42,9 @@ def test_every_package_has_a_place():
 @pytest.mark.parametrize("package", ORDER)
 def test_a_package_imports_only_those_below_it(package):
     used = {name[1] for name in imported(package) if name[0] == "pbdn_pymc" and len(name) > 1}
-    assert used <= set(ORDER[: ORDER.index(package) + 1])
+    assert used <= set(ORDER[: ORDER.index(package) + 1]) | EVERYWHERE
 
 
-@pytest.mark.parametrize("package", ["kernels", "network"])
+@pytest.mark.parametrize("package", ["kernels", "network", "tables"])
 def test_the_lowest_packages_do_not_import_pymc(package):
     assert not {name[0] for name in imported(package)} & {"pymc", "pytensor"}

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.records import Ledger, parser
-from pbdn_pymc.estimators.roles import ColumnWarning
+from pbdn_pymc.tables.roles import ColumnWarning
 
 TARGETS = {"penguins": "species", "titanic": "Survived"}
 SETS = (*TARGETS, "vehicle", "segment")

@@ -7,8 +7,8 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.replace import clone_replace
 
-from pbdn_pymc.inference.compiling import COMPILING, Compiled, repeatable
 from pbdn_pymc.model.anr import anr_model, parameter_names
+from pbdn_pymc.model.compiling import COMPILING, Compiled, repeatable
 
 
 def compiled_gradient(n_convolutions: int, n_dense: int, classifies: bool) -> Compiled:

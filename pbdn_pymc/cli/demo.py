@@ -12,7 +12,7 @@ import pbdn_pymc as pb
 from pbdn_pymc.cli.interrupts import fit_whole
 from pbdn_pymc.cli.report import architecture, held_out_scores, say
 from pbdn_pymc.cli.writing import check_destination
-from pbdn_pymc.estimators.atomic import replacing
+from pbdn_pymc.files.atomic import replacing
 
 
 def run(args: argparse.Namespace) -> None:

@@ -15,9 +15,9 @@ from pbdn_pymc.cli.interrupts import fit_whole, rescue_path
 from pbdn_pymc.cli.report import architecture, held_out_scores, say
 from pbdn_pymc.cli.training import Training, read_training
 from pbdn_pymc.cli.writing import check_destination
-from pbdn_pymc.estimators import cells
-from pbdn_pymc.estimators.columns import CategoryColumn
-from pbdn_pymc.estimators.roles import ColumnWarning
+from pbdn_pymc.tables import cells
+from pbdn_pymc.tables.columns import CategoryColumn
+from pbdn_pymc.tables.roles import ColumnWarning
 
 MAY_CHANGE_ON_RESUMING = {"depth", "max_depth", "n_jobs", "progressbar", "warm_start"}
 

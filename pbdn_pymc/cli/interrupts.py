@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from pbdn_pymc.estimators.pbdn import InterruptedFitWarning
+from pbdn_pymc.estimators.classifier import InterruptedFitWarning
 from pbdn_pymc.estimators.saving import save
 
 

@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from pbdn_pymc.estimators import cells
+from pbdn_pymc.tables import cells
 
 
 def in_plain_notation(table: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:

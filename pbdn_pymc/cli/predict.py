@@ -12,10 +12,10 @@ from sklearn.base import is_classifier
 from pbdn_pymc.cli.notation import in_plain_notation
 from pbdn_pymc.cli.reading import find_columns, naming_rows, read_table
 from pbdn_pymc.cli.writing import as_csv, check_destination
-from pbdn_pymc.estimators import cells
-from pbdn_pymc.estimators.atomic import replacing
-from pbdn_pymc.estimators.columns import NumberColumn
 from pbdn_pymc.estimators.saving import load
+from pbdn_pymc.files.atomic import replacing
+from pbdn_pymc.tables import cells
+from pbdn_pymc.tables.columns import NumberColumn
 
 
 def run(args: argparse.Namespace) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from pbdn_pymc.estimators import cells
-from pbdn_pymc.estimators.encoding import some
+from pbdn_pymc.tables import cells
+from pbdn_pymc.tables.encoding import some
 
 SEPARATORS = ",;\t|"
 LAYOUT_HINT = (

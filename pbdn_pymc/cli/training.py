@@ -9,10 +9,10 @@ import pandas as pd
 
 from pbdn_pymc.cli.notation import in_plain_notation
 from pbdn_pymc.cli.reading import find_columns, naming_rows, read_table
-from pbdn_pymc.estimators import cells
-from pbdn_pymc.estimators.columns import NumberColumn
-from pbdn_pymc.estimators.encoding import TableEncoder
-from pbdn_pymc.estimators.roles import ColumnWarning, role_of
+from pbdn_pymc.tables import cells
+from pbdn_pymc.tables.columns import NumberColumn
+from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.roles import ColumnWarning, role_of
 
 MOST_NUMBERED_CLASSES = 20
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pbdn_pymc.estimators.atomic import check_writable
+from pbdn_pymc.files.atomic import check_writable
 
 _FORMULA = r"\s*[-=+@＝＋－＠]|[\t\r]"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"

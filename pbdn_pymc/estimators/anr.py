@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_consistent_length, check_random_state
 
 from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.estimators.options import check_choice, check_count, check_number
-from pbdn_pymc.estimators.targets import encode_labels, numeric_targets
+from pbdn_pymc.estimators.progress import progress
 from pbdn_pymc.network.anr import GrownNetwork
-from pbdn_pymc.network.progress import progress
 from pbdn_pymc.network.rows import Matrix, Scaling, dense
+from pbdn_pymc.options import check_choice, check_count, check_number
+from pbdn_pymc.tables.targets import encode_labels, numeric_targets
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pbdn_pymc.estimators.encoding import TableEncoder
 from pbdn_pymc.network.rows import Matrix, chunks
+from pbdn_pymc.tables.encoding import TableEncoder
 
 
 class TableEstimator(BaseEstimator):

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from pbdn_pymc.estimators.options import check_choice, check_count
 from pbdn_pymc.model.prior import Prior
+from pbdn_pymc.options import check_choice, check_count
 from pbdn_pymc.stacking.criteria import CRITERIA
 from pbdn_pymc.stacking.search import Search
 from pbdn_pymc.stacking.trainer import Trainer
 
 if TYPE_CHECKING:
-    from pbdn_pymc.estimators.pbdn import PBDNClassifier
+    from pbdn_pymc.estimators.classifier import PBDNClassifier
 
 GIBBS_NETWORKS = 3
 LEAST_LOO_DRAWS = 30

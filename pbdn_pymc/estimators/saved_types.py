@@ -5,16 +5,16 @@ gain a field that has a default.
 """
 
 from pbdn_pymc.estimators.anr import ANRClassifier, ANRRegressor
-from pbdn_pymc.estimators.columns import CategoryColumn, NumberColumn
-from pbdn_pymc.estimators.encoding import TableEncoder
-from pbdn_pymc.estimators.pbdn import PBDNClassifier
-from pbdn_pymc.estimators.roles import Unused
+from pbdn_pymc.estimators.classifier import PBDNClassifier
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.anr import GrownNetwork, Layers
 from pbdn_pymc.network.layers import Layer, Side
 from pbdn_pymc.network.machine import Machine, Posterior
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
+from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.roles import Unused
 
 ESTIMATORS: dict[str, type] = {
     "PBDNClassifier": PBDNClassifier,

@@ -14,9 +14,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.atomic import replacing
-from pbdn_pymc.estimators.packing import Packer, Unpacker
 from pbdn_pymc.estimators.saved_types import ESTIMATORS, SAVED_TYPES
+from pbdn_pymc.files.atomic import replacing
+from pbdn_pymc.files.packing import Packer, Unpacker
 
 FORMAT = "pbdn-pymc model"
 FORMAT_VERSION = 1

@@ -12,9 +12,9 @@ from pbdn_pymc.kernels.conditionals import (
 )
 from pbdn_pymc.kernels.design import Design, combine
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus
-from pbdn_pymc.kernels.handle import Handle, generator
 from pbdn_pymc.kernels.jit import kernel
 from pbdn_pymc.kernels.polya_gamma import fill_polya_gamma, polya_gamma_series
+from pbdn_pymc.kernels.rng_pointer import Handle, generator
 from pbdn_pymc.kernels.variates import crt, first_event_time, gamma
 
 SERIES_SHAPE = 8.0

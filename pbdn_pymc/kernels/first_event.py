@@ -18,9 +18,9 @@ from pbdn_pymc.kernels.conditionals import (
 )
 from pbdn_pymc.kernels.design import Design, combine, copy, correlate, dot
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus, log
-from pbdn_pymc.kernels.handle import Handle, generator
 from pbdn_pymc.kernels.jit import kernel
 from pbdn_pymc.kernels.polya_gamma import fill_polya_gamma
+from pbdn_pymc.kernels.rng_pointer import Handle, generator
 from pbdn_pymc.kernels.variates import first_event_time, gamma, new_stream, uniform_at
 
 OVER_RELAXATION = -0.8

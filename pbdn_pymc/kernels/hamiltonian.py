@@ -14,8 +14,8 @@ from numpy.random import Generator
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, weight, weights
 from pbdn_pymc.kernels.design import Design, combine, copy, correlate, dot, gram
 from pbdn_pymc.kernels.elementary import any_event, log, softplus_sigmoid
-from pbdn_pymc.kernels.handle import Handle, generator
 from pbdn_pymc.kernels.jit import kernel
+from pbdn_pymc.kernels.rng_pointer import Handle, generator
 from pbdn_pymc.kernels.triangular import factorise, solve_lower, solve_upper
 
 LEAST_ROWS = 1.5

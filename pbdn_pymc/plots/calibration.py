@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.stats import beta
 
-from pbdn_pymc.estimators.naming import codes_among
-from pbdn_pymc.estimators.options import check_count
+from pbdn_pymc.explain.naming import codes_among
+from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.style import colour, legend_below, marker, one_axes, require_classifier
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from pbdn_pymc.estimators.naming import codes_among
+from pbdn_pymc.explain.naming import codes_among
 from pbdn_pymc.plots.plane import Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
 

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.image import AxesImage
 
-from pbdn_pymc.estimators.options import check_count
 from pbdn_pymc.network.rows import dense
+from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.style import colour, marker, plain
 
 MARGIN = 0.06

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from pbdn_pymc.estimators.naming import codes_among
-from pbdn_pymc.estimators.options import check_number
-from pbdn_pymc.estimators.workflow import Workflow
+from pbdn_pymc.estimators.inspection import Workflow
+from pbdn_pymc.explain.naming import codes_among
+from pbdn_pymc.options import check_number
 from pbdn_pymc.plots.plane import Plane
 from pbdn_pymc.plots.style import colour, legend_below, one_axes, require_classifier
 

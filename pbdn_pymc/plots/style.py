@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.workflow import Workflow
+from pbdn_pymc.estimators.inspection import Workflow
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. There
 # are seven of them and eight markers, so 56 classes differ in one or the other.

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pbdn_pymc.inference.descent import Adam
-from pbdn_pymc.inference.evidence import evidence
-from pbdn_pymc.inference.maximum import find_map, refit
-from pbdn_pymc.inference.objective import compiled_objective
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.layers import LayerInputs, Side
 from pbdn_pymc.network.machine import Machine, log_likelihood
-from pbdn_pymc.network.pruning import Refitted, fired, paying, weakest
 from pbdn_pymc.network.rows import CHUNK_CELLS, Matrix
-from pbdn_pymc.network.whitening import whitened, with_unit_spread
+from pbdn_pymc.optimise.descent import Adam
+from pbdn_pymc.optimise.evidence import evidence
+from pbdn_pymc.optimise.find_map import find_map, refit
+from pbdn_pymc.optimise.objective import compiled_objective
+from pbdn_pymc.optimise.pruning import Refitted, fired, paying, weakest
+from pbdn_pymc.optimise.whitening import whitened, with_unit_spread
 from pbdn_pymc.stacking.trainer import Trained
 
 FIRST_B = 1.0

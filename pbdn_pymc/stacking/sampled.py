@@ -6,12 +6,12 @@ from dataclasses import dataclass, fields
 import numpy as np
 from arviz_stats.base import array_stats
 
-from pbdn_pymc.inference.sampling import sample_chain
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.layers import LayerInputs, Side
 from pbdn_pymc.network.machine import Draws, Machine, Posterior, log_likelihood, probability
-from pbdn_pymc.network.projection import project
 from pbdn_pymc.network.rows import chunks
+from pbdn_pymc.optimise.projection import project
+from pbdn_pymc.sampling.ishm_chain import sample_chain
 from pbdn_pymc.stacking.trainer import Trained
 
 PROJECTION_DRAWS = 25

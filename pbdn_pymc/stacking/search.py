@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from pbdn_pymc.network.blas import on_one_thread
 from pbdn_pymc.network.layers import Layer, LayerInputs
 from pbdn_pymc.network.rows import Matrix, Scaling
 from pbdn_pymc.network.stack import Stack
 from pbdn_pymc.stacking.criteria import best_trust, score
 from pbdn_pymc.stacking.trainer import Trained, Trainer
+from pbdn_pymc.threads import on_one_thread
 
 TRUST_ROWS = 20_000
 """Without leave-one-out probabilities, at most this many training rows weigh the sides."""

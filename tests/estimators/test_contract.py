@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators.roles import ColumnWarning
+from pbdn_pymc.tables.roles import ColumnWarning
 
 # Chains this short do not converge, and some checks fit labels that are noise.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 
-from pbdn_pymc.estimators.cells import CellError
-from pbdn_pymc.estimators.columns import MAX_CATEGORIES
-from pbdn_pymc.estimators.encoding import TableEncoder
-from pbdn_pymc.estimators.roles import ColumnWarning
+from pbdn_pymc.tables.cells import CellError
+from pbdn_pymc.tables.columns import MAX_CATEGORIES
+from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.roles import ColumnWarning
 
 NOISE = np.random.default_rng(0).normal(size=100)
 

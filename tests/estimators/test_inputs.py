@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.estimators.options import check_choice, check_count, check_number
+from pbdn_pymc.options import check_choice, check_count, check_number
 
 FRAME = pd.DataFrame({"age": [30.0, 40, 50, 60], "sex": ["f", "m", "f", "m"]})
 MATRIX = [[30, 0], [40, 1], [50, 0], [60, 1]]

@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 
 import pbdn_pymc as pb
 from pbdn_pymc.estimators import saving
-from pbdn_pymc.estimators.roles import ColumnWarning
 from pbdn_pymc.estimators.saved_types import ESTIMATORS, SAVED_TYPES
+from pbdn_pymc.tables.roles import ColumnWarning
 
 # Chains this short do not converge.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

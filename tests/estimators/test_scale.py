@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pbdn_pymc as pb
 from pbdn_pymc.estimators import plan
-from pbdn_pymc.estimators.pbdn import InterruptedFitWarning
+from pbdn_pymc.estimators.classifier import InterruptedFitWarning
 from pbdn_pymc.stacking.sampled import GibbsTrainer
 from pbdn_pymc.stacking.search import Search
 

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from pbdn_pymc.estimators.targets import MAX_CLASSES, encode_labels, numeric_targets
+from pbdn_pymc.tables.targets import MAX_CLASSES, encode_labels, numeric_targets
 
 MONDAY, FRIDAY = datetime.date(2024, 1, 1), datetime.date(2024, 1, 5)
 

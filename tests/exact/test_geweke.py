@@ -11,9 +11,9 @@ from exact import tiny, wrong
 from scipy import stats
 
 import pbdn_pymc as pb
-from pbdn_pymc.inference.sweeps import FirstEventSweep
 from pbdn_pymc.kernels import design
 from pbdn_pymc.kernels.chain import refresh
+from pbdn_pymc.sampling.sweeps import FirstEventSweep
 
 
 def model_of():

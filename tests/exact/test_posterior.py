@@ -8,7 +8,7 @@ from exact import tiny, wrong
 from scipy.stats import ks_2samp
 
 import pbdn_pymc as pb
-from pbdn_pymc.inference.sweeps import FirstEventSweep
+from pbdn_pymc.sampling.sweeps import FirstEventSweep
 
 PRIOR_DRAWS = tiny.prior_draws(np.random.default_rng(0), 300_000)
 

@@ -6,7 +6,7 @@ from numba import njit
 from scipy import special, stats
 
 from pbdn_pymc.kernels import polya_gamma, variates
-from pbdn_pymc.kernels.handle import generator, handle_of
+from pbdn_pymc.kernels.rng_pointer import generator, handle_of
 
 DRAWS = 100_000
 LIMIT = 4.5  # standard errors

@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 
 import pbdn_pymc as pb
-from pbdn_pymc.inference.conjugacy import find_sites
+from pbdn_pymc.sampling.conjugacy import find_sites
 
 X = np.random.default_rng(0).normal(size=(80, 2))
 y = (X[:, 0] > 0).astype(int)

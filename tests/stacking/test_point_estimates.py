@@ -10,12 +10,12 @@ from sklearn.datasets import make_circles
 from sklearn.exceptions import ConvergenceWarning
 
 import pbdn_pymc as pb
-from pbdn_pymc.inference import objective
-from pbdn_pymc.inference.descent import Adam
 from pbdn_pymc.network import rows
 from pbdn_pymc.network.machine import Machine, probability
-from pbdn_pymc.network.projection import project
-from pbdn_pymc.network.pruning import fired
+from pbdn_pymc.optimise import objective
+from pbdn_pymc.optimise.descent import Adam
+from pbdn_pymc.optimise.projection import project
+from pbdn_pymc.optimise.pruning import fired
 from pbdn_pymc.stacking import optimised
 
 X, y = make_circles(300, noise=0.1, factor=0.4, random_state=0)

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris, make_circles
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators import health
-from pbdn_pymc.inference.convergence import check_chains
+from pbdn_pymc.diagnosis import fit_warnings as health
+from pbdn_pymc.diagnosis.convergence import check_chains
 from pbdn_pymc.network import rows
 
 X = np.random.default_rng(0).normal(size=(120, 2))

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from pbdn_pymc.explain.polytope import bounds, violations
 from pbdn_pymc.network.machine import Machine, probability
-from pbdn_pymc.network.polytope import bounds, violations
 
 thresholds = st.floats(1e-6, 1 - 1e-6)
 log_weights = st.lists(st.floats(-30, 8), min_size=1, max_size=6)

@@ -9,11 +9,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.inspection import partial_dependence, permutation_importance
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators.naming import decoded
+from pbdn_pymc.explain.naming import decoded
+from pbdn_pymc.explain.subtypes import subtypes_of
 from pbdn_pymc.network import rows
 from pbdn_pymc.network.layers import Layer, Side
 from pbdn_pymc.network.machine import Machine
-from pbdn_pymc.network.subtypes import subtypes_of
 
 
 def steps_at(*edges):

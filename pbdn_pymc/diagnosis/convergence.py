@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from pbdn_pymc.network.labels import Invariants
+from pbdn_pymc.diagnosis.relabelling import Invariants
 
 LEAST_DRAWS = 8
 """Draws a chain below which ArviZ's statistics are left as NaN, and the chains are not judged."""

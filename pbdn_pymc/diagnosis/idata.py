@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 from arviz_base import from_dict
 
-from pbdn_pymc.estimators.naming import unused_name
-from pbdn_pymc.network.labels import end_to_end
+from pbdn_pymc.diagnosis.relabelling import end_to_end
+from pbdn_pymc.explain.polytope import unscaled
 from pbdn_pymc.network.machine import Posterior, log_likelihood, probability
-from pbdn_pymc.network.polytope import unscaled
 from pbdn_pymc.network.rows import Scaling, chunks
+from pbdn_pymc.tables.names import unused_name
 
 MAX_POINTWISE = 2 * 10**8
 """The most numbers, draws x rows, in a log-likelihood group."""

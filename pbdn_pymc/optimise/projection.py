@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from pbdn_pymc.network.machine import Machine, log_likelihood, probability
-from pbdn_pymc.network.pruning import Refitted, paying
+from pbdn_pymc.optimise.pruning import Refitted, paying
 
 PENALTY, PENALTY_SCALE = 0.02, 3.0
 """A light Student-t penalty keeps coefficients finite where the target is nearly 0 or 1."""

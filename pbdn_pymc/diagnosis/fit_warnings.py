@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.inference import convergence
-from pbdn_pymc.network.labels import invariants, probe_rows
+from pbdn_pymc.diagnosis import convergence
+from pbdn_pymc.diagnosis.relabelling import invariants, probe_rows
 from pbdn_pymc.network.layers import Side, inputs_of, pool
 from pbdn_pymc.network.machine import probability
 from pbdn_pymc.network.rows import Matrix

@@ -11,11 +11,11 @@ from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from scipy.optimize import minimize
 
-from pbdn_pymc.inference.compiling import Compiled
-from pbdn_pymc.inference.objective import as_machine, as_table, at_means
+from pbdn_pymc.model.compiling import Compiled
 from pbdn_pymc.model.ishm import ishm_model
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Machine
+from pbdn_pymc.optimise.objective import as_machine, as_table, at_means
 
 FIRST_ITERATIONS = 60
 REFIT_ITERATIONS = 60

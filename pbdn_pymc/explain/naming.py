@@ -1,23 +1,16 @@
 """Putting the user's names on a fitted network's inputs, units and subtypes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from pbdn_pymc.estimators.columns import MISSING, OTHER, CategoryColumn, NumberColumn
-from pbdn_pymc.estimators.encoding import TableEncoder
+from pbdn_pymc.explain.subtypes import owners
 from pbdn_pymc.network.layers import Layer
-from pbdn_pymc.network.subtypes import owners
-
-
-def unused_name(name: str, taken: Collection[str]) -> str:
-    """Return the name of one of our columns, with underscores added if the user has it too."""
-    while name in taken:
-        name += "_"
-    return name
+from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
+from pbdn_pymc.tables.encoding import TableEncoder
 
 
 def codes_among(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:

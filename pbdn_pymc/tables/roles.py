@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from pbdn_pymc.estimators import cells
-from pbdn_pymc.estimators.columns import (
+from pbdn_pymc.tables import cells
+from pbdn_pymc.tables.columns import (
     MIN_IDENTIFIER_ROWS,
     CategoryColumn,
     NumberColumn,

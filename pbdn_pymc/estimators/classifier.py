@@ -14,17 +14,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators import plan
-from pbdn_pymc.estimators.options import check_number
-from pbdn_pymc.estimators.targets import encode_labels
-from pbdn_pymc.estimators.workflow import Workflow
+from pbdn_pymc.estimators.inspection import Workflow
+from pbdn_pymc.estimators.progress import progress
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.layers import inputs_of
 from pbdn_pymc.network.prediction import intervals, mean_probabilities, prediction_cost
-from pbdn_pymc.network.progress import progress
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.options import check_number
 from pbdn_pymc.stacking.criteria import score
 from pbdn_pymc.stacking.search import Search
+from pbdn_pymc.tables.targets import encode_labels
 
 LEAST_GAIN = 0.01
 """A point estimate that removes less than this share of a constant's log-loss has collapsed."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pbdn_pymc.inference.compiling import Compiled
-from pbdn_pymc.inference.objective import as_machine, as_table
+from pbdn_pymc.model.compiling import Compiled
 from pbdn_pymc.network.machine import Machine
 from pbdn_pymc.network.rows import Matrix, chunks
+from pbdn_pymc.optimise.objective import as_machine, as_table
 
 FIRST_DECAY, SECOND_DECAY = 0.9, 0.999
 EPSILON = 1e-8

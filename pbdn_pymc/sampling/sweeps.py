@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numba import typeof
 
-from pbdn_pymc.inference.binding import Binding
 from pbdn_pymc.kernels.chain import refresh
 from pbdn_pymc.kernels.counts import counts_sweep
 from pbdn_pymc.kernels.first_event import first_event_sweep
 from pbdn_pymc.kernels.hamiltonian import hamiltonian_moves, make_tuning
-from pbdn_pymc.kernels.handle import handle_of
-from pbdn_pymc.network.blas import on_one_thread
+from pbdn_pymc.kernels.rng_pointer import handle_of
 from pbdn_pymc.network.rows import Scaling
-from pbdn_pymc.network.whitening import random_directions
+from pbdn_pymc.optimise.whitening import random_directions
+from pbdn_pymc.sampling.binding import Binding
+from pbdn_pymc.threads import on_one_thread
 
 STARTING_HYPERPLANES = 8
 """More than most layers need: dropping a hyperplane takes a chain less time than finding one."""

@@ -11,10 +11,10 @@ import pymc as pm
 from pymc.backends.ndarray import NDArray
 from pymc.initial_point import make_initial_point_fn
 
-from pbdn_pymc.inference.steps import Gibbs
 from pbdn_pymc.model.ishm import NO_ROWS, open_ishm_model
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Posterior
+from pbdn_pymc.sampling.steps import Gibbs
 
 
 @lru_cache(maxsize=16)

@@ -15,9 +15,11 @@ from pytensor.graph.basic import Variable
 from rich.progress import TextColumn
 from rich.table import Column
 
-from pbdn_pymc.inference.binding import Binding, Point
-from pbdn_pymc.inference.conjugacy import KINDS, NEEDS, Site, find_sites
-from pbdn_pymc.inference.sweeps import CountsSweep, FirstEventSweep
+from pbdn_pymc.model.ishm import ishm as ishm
+from pbdn_pymc.model.ishm import ishm_model as ishm_model
+from pbdn_pymc.sampling.binding import Binding, Point
+from pbdn_pymc.sampling.conjugacy import KINDS, NEEDS, Site, find_sites
+from pbdn_pymc.sampling.sweeps import CountsSweep, FirstEventSweep
 
 _log = logging.getLogger("pymc")
 

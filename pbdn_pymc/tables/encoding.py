@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pbdn_pymc.estimators.columns import CategoryColumn, NumberColumn
-from pbdn_pymc.estimators.features import features
-from pbdn_pymc.estimators.roles import ColumnWarning, Unused, role_of
 from pbdn_pymc.network.rows import Matrix
+from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
+from pbdn_pymc.tables.features import features
+from pbdn_pymc.tables.roles import ColumnWarning, Unused, role_of
 
 
 @dataclass(frozen=True)

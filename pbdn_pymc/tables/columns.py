@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.estimators.cells import (
+from pbdn_pymc.tables.cells import (
     NUMBER_GAPS,
     as_text,
     parse_numbers,

@@ -12,8 +12,8 @@ from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
-from pbdn_pymc.estimators.columns import CategoryColumn, NumberColumn
 from pbdn_pymc.network.rows import Matrix, dense
+from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
 
 SPARSE_ABOVE = 10
 """Features per used column above which the matrix, mostly indicators by then, is CSR."""

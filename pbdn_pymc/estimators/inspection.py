@@ -9,17 +9,18 @@ import pandas as pd
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators import health
+from pbdn_pymc.diagnosis import fit_warnings
+from pbdn_pymc.diagnosis.convergence import check_chains
 from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.estimators.naming import codes_among, decoded, input_names, unit_index, unused_name
-from pbdn_pymc.estimators.options import check_number
-from pbdn_pymc.estimators.summary import Summary, traits
-from pbdn_pymc.inference.convergence import check_chains
-from pbdn_pymc.network import polytope
+from pbdn_pymc.explain import polytope
+from pbdn_pymc.explain.naming import codes_among, decoded, input_names, unit_index
+from pbdn_pymc.explain.subtypes import subtypes_of
+from pbdn_pymc.explain.summary import Summary, traits
 from pbdn_pymc.network.layers import Layer, LayerInputs, inputs_of
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Stack
-from pbdn_pymc.network.subtypes import subtypes_of
+from pbdn_pymc.options import check_number
+from pbdn_pymc.tables.names import unused_name
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -53,9 +54,11 @@ class Workflow(TableEstimator):
         self.diagnostics_ = None
         if self._has_draws():
             stack = self.networks_[self.representative_]
-            self.diagnostics_ = health.chain_statistics(stack, matrix, codes)
-            check_chains(health.predicted_by_chain(self.networks_, matrix), health.REMEDY)
-        health.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
+            self.diagnostics_ = fit_warnings.chain_statistics(stack, matrix, codes)
+            check_chains(
+                fit_warnings.predicted_by_chain(self.networks_, matrix), fit_warnings.REMEDY
+            )
+        fit_warnings.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
 
     def _layers(self) -> tuple[Layer, ...]:
         check_is_fitted(self)
@@ -176,7 +179,7 @@ class Workflow(TableEstimator):
         y : array of shape (rows,), optional
             Adds the log-likelihood and the observed data. `az.loo` needs the training rows.
         """
-        from pbdn_pymc.estimators.idata import MAX_POINTWISE, as_idata  # imports xarray
+        from pbdn_pymc.diagnosis.idata import MAX_POINTWISE, as_idata  # imports xarray
 
         index, top = self._layer(layer)
         side = _position("side", side, len(top.sides), f"a position in {self.classes_.tolist()}")

@@ -9,11 +9,11 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.scalar import Cast
 from pytensor.tensor.elemwise import DimShuffle
 
-from pbdn_pymc.inference.conjugacy import Site
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable, refresh
 from pbdn_pymc.kernels.design import make_design
 from pbdn_pymc.model.distributions import check_binary, starting_coefficients
 from pbdn_pymc.model.ishm import checked_rows
+from pbdn_pymc.sampling.conjugacy import Site
 
 type Point = dict[str, np.ndarray]
 

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph.replace import clone_replace
 
-from pbdn_pymc.inference.compiling import COMPILING, Compiled, repeatable
+from pbdn_pymc.model.compiling import COMPILING, Compiled, repeatable
 from pbdn_pymc.model.ishm import open_ishm_model
 from pbdn_pymc.model.prior import GammaOrFixed, Prior
 from pbdn_pymc.network.machine import Machine

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pbdn_pymc.inference import convergence
-from pbdn_pymc.network.labels import end_to_end, invariants, matching_order
+from pbdn_pymc.diagnosis import convergence
+from pbdn_pymc.diagnosis.relabelling import end_to_end, invariants, matching_order
 from pbdn_pymc.network.rows import dense
 
 REMEDY = (

@@ -1,0 +1,1 @@
+"""Convergence checks, relabelling, and results for ArviZ."""

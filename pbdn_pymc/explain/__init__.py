@@ -1,0 +1,1 @@
+"""What a fitted model has learned, in the user's own columns."""

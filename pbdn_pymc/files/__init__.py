@@ -1,0 +1,1 @@
+"""The saved format, atomic writes and export."""

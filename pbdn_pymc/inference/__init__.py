@@ -1,1 +1,0 @@
-"""Step methods, MAP and SGD for the declared models."""

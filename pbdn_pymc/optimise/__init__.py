@@ -1,0 +1,1 @@
+"""Point estimates: Adam, MAP, evidence, pruning and projection."""

@@ -1,0 +1,1 @@
+"""PyMC step methods, and the analysis of a model that decides which of them apply."""
