@@ -1,0 +1,137 @@
+"""The user's columns: which features each becomes, and the values at which to try it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pbdn_pymc.network.rows import dense
+from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
+from pbdn_pymc.tables.encoding import TableEncoder
+
+TAIL = 0.01
+"""A grid leaves out this share of the rows at each end, so that a stray value cannot stretch it."""
+
+
+def as_frame(X: Any) -> pd.DataFrame | None:
+    X = X.to_pandas() if hasattr(X, "to_pandas") else X
+    return X if isinstance(X, pd.DataFrame) else None
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column of the user's table.
+
+    Attributes
+    ----------
+    name : str
+    position : int
+        Its place in the training table.
+    features : slice
+        The features that it becomes. Empty if the model leaves it out.
+    encoding : NumberColumn, CategoryColumn or None
+        None for a column of an array, which is its own feature.
+    unused : str
+        Why the model leaves it out, if it does.
+    """
+
+    name: str
+    position: int
+    features: slice
+    encoding: NumberColumn | CategoryColumn | None = None
+    unused: str = ""
+
+    @property
+    def is_category(self) -> bool:
+        """Whether the model reads the column as categories."""
+        return isinstance(self.encoding, CategoryColumn)
+
+    def cells(self, X: Any) -> pd.Series:
+        """Return this column of X, indexed by position. A frame that lacks it gives gaps."""
+        frame = as_frame(X)
+        if frame is None:
+            if sparse.issparse(X):
+                return pd.Series(dense(sparse.csr_array(X)[:, [self.position]])[:, 0])
+            return pd.Series(_as_array(X)[:, self.position]).infer_objects()
+        return frame.iloc[:, self._place(frame)].reset_index(drop=True)
+
+    def varied(self, X: Any, values: pd.Series) -> Any:
+        """Return a table with the first row of X once for each value of this column."""
+        frame, first = as_frame(X), np.zeros(len(values), int)
+        if frame is None:
+            rows = dense(sparse.csr_array(X)[first]) if sparse.issparse(X) else _as_array(X)[first]
+            rows = rows.astype(np.float64 if self.encoding is None else object)
+            rows[:, self.position] = values
+            return rows
+        table = frame.iloc[first].reset_index(drop=True)
+        table.isetitem(self._place(frame), values)
+        return table
+
+    def _place(self, frame: pd.DataFrame) -> int:
+        names = [str(name).strip() for name in frame.columns]
+        return names.index(self.name) if self.name in names else self.position
+
+    def values(self, X: Any) -> pd.Series:
+        """Return the cells with text read as the numbers or dates that the model sees in it."""
+        cells = self.cells(X)
+        if self.is_category or cells.dtype.kind in "biufmM":
+            return cells
+        if not isinstance(self.encoding, NumberColumn):
+            return pd.to_numeric(cells)
+        numbers = pd.Series(self.encoding.read(cells.rename(self.name)))
+        return as_dates(numbers) if self.encoding.is_date else numbers
+
+    def grid(self, X: Any, size: int) -> pd.Series:
+        """Return every category that the model knows, or up to `size` of the values in X."""
+        values = self.values(X).dropna()
+        if isinstance(self.encoding, CategoryColumn):
+            levels = [level for level in self.encoding.levels if level not in (MISSING, OTHER)]
+            seen = values.cat.categories if values.dtype == "category" else []
+            own = {str(each): each for each in [*seen, *levels] if str(each) in levels}
+            own |= {str(each): each for each in [*seen, *values.unique()] if str(each) in levels}
+            return pd.Series(list(own.values()))
+        values = values.sort_values()
+        if values.nunique() < 2:
+            raise ValueError(
+                f"X has fewer than two values of {self.name!r} to draw a curve through. Pass more "
+                "rows, or the values as grid=[...]."
+            )
+        cut = int(TAIL * len(values))
+        middle = values.iloc[cut : len(values) - cut]
+        distinct = (middle if middle.nunique() > 2 else values).drop_duplicates()
+        picked = np.linspace(0, len(distinct) - 1, min(size, len(distinct))).round().astype(int)
+        return distinct.iloc[picked].reset_index(drop=True)
+
+
+def columns_of(encoder: TableEncoder) -> tuple[Column, ...]:
+    """List the columns of the table that an encoder was fitted to."""
+    if not encoder.columns:
+        return plain_columns(encoder.names)
+    places = {name: place for place, name in enumerate(encoder.sources)}
+    found = [Column(u.name, places[u.name], slice(0, 0), None, u.reason) for u in encoder.unused]
+    start = 0
+    for encoding in encoder.columns:
+        features = slice(start, start := start + len(encoding.names))
+        found.append(Column(encoding.name, places[encoding.name], features, encoding))
+    return tuple(sorted(found, key=lambda column: column.position))
+
+
+def plain_columns(names: Any) -> tuple[Column, ...]:
+    """List columns that are each one feature."""
+    return tuple(Column(str(name), at, slice(at, at + 1)) for at, name in enumerate(names))
+
+
+def row_labels(X: Any, n_rows: int) -> pd.Index:
+    """Return the index of a pandas frame, and positions for any other table."""
+    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
+
+
+def as_dates(days: pd.Series) -> pd.Series:
+    """Turn days since 1970 into dates, to the second."""
+    return pd.to_datetime((days * pd.Timedelta(days=1).total_seconds()).round(), unit="s")
+
+
+def _as_array(X: Any) -> np.ndarray:
+    return np.asarray(X, dtype=object if isinstance(X, list) else None)

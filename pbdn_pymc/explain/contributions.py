@@ -1,0 +1,197 @@
+"""Splitting each row's prediction among its columns, by Shapley values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pbdn_pymc.explain.columns import row_labels
+from pbdn_pymc.explain.response import (
+    MOST_DRAWS,
+    SUMMARY,
+    Link,
+    Response,
+    response_of,
+    sample_of,
+    summarised,
+)
+from pbdn_pymc.explain.shapley import Design, design
+from pbdn_pymc.network.rows import Matrix, chunks, dense
+from pbdn_pymc.options import check_count
+from pbdn_pymc.tables.names import unused_name
+
+COALITIONS = 768
+"""By default, a row's prediction is tried with about this many subsets of its columns."""
+
+FEW_DRAWS, ORDERS_PER_FULL_ORDER = 6, 16
+"""Every order is evaluated on these few draws, and one order in so many on all the draws."""
+
+MOST_BACKGROUND = 100
+
+
+def contributions(
+    model: Any,
+    X: Any,
+    *,
+    label: Any = None,
+    background: Any = None,
+    orders: int | None = None,
+    name: str | None = None,
+    link: Link | None = None,
+) -> pd.DataFrame:
+    """Split each row's prediction among the columns, by Shapley values.
+
+    A column that is left out of a coalition takes its value in the average training row
+    (baseline Shapley), or in the rows of `background` (interventional Shapley). The values are
+    exact up to 7 columns. With more, they are averages over random orders of the columns. They
+    always sum to the prediction, and a row's values do not depend on the other rows of X.
+
+    Parameters
+    ----------
+    model : xarray.DataTree or fitted estimator
+        A result of `pm.sample` that holds a `pb.ishm` or a `pb.pbdn`.
+    X : table of shape (rows, columns)
+        The rows to explain.
+    label : optional
+        The class or output to explain. By default the second of two classes, and of more
+        classes the one predicted for each row.
+    background : table, optional
+        Rows to compare with, of which at most 100 are used. The time grows with their number.
+    orders : int, optional
+        The number of random orders. By default 768 divided by the number of columns. Once there
+        are as many steps in these orders as there are coalitions, all coalitions are used.
+    name, link : optional
+        As in `effects`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed like X, with a column for each of the model's and one for the "baseline", which
+        is the prediction of the average row or the background's mean prediction.
+    """
+    response = response_of(model, name, link)
+    parts = _explained(response, response.read(X), label, background, orders)
+    values = np.vstack([np.column_stack([draws.mean(axis=0), base]) for draws, base, _ in parts])
+    names = [*response.names, unused_name("baseline", response.names)]
+    return pd.DataFrame(values, row_labels(X, len(values)), names)
+
+
+def reasons(
+    model: Any,
+    X: Any,
+    *,
+    label: Any = None,
+    background: Any = None,
+    orders: int | None = None,
+    prob: float = 0.9,
+    name: str | None = None,
+    link: Link | None = None,
+) -> pd.DataFrame:
+    """List each row's `contributions`, the largest first, with its cells and with intervals.
+
+    Parameters
+    ----------
+    model, X, label, background, orders, name, link
+        As in `contributions`.
+    prob : float, default=0.9
+        Mass of the credible interval.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by (row, column), for the columns that the model uses. It has the cell's "value",
+        the "class" explained if there are classes, and the contribution's "mean", "lower" and
+        "upper". The last two are NaN for a point estimate.
+    """
+    response = response_of(model, name, link)
+    parts = _explained(response, response.read(X), label, background, orders)
+    summaries, shown = zip(*((summarised(d, prob), output) for d, _, output in parts), strict=True)
+    used = [column for column in response.columns if not column.unused]
+    values = np.concatenate(summaries)[:, [column.position for column in used]]
+    cells = np.column_stack([column.cells(X).astype(object) for column in used])
+
+    ranked = np.argsort(-np.abs(values[..., 0]), axis=1, kind="stable").ravel()
+    row = np.repeat(np.arange(len(values)), len(used))
+    keys = [row_labels(X, len(values)).to_flat_index()[row], [used[at].name for at in ranked]]
+    index = pd.MultiIndex.from_arrays(keys, names=["row", "column"])
+    table = pd.DataFrame({"value": cells[row, ranked]}, index)
+    if response.outputs is not None:
+        table[response.outputs.name] = response.outputs[np.concatenate(shown)[row]]
+    table[SUMMARY] = values[row, ranked]
+    return table
+
+
+def _explained(
+    response: Response, matrix: Matrix, label: Any, background: Any, orders: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield, by chunk, Shapley values (draws, rows, columns), baselines and outputs (rows,)."""
+    outputs, references = np.array(response.chosen(label)), _references(response, background)
+    used = [column.position for column in response.columns if not column.unused]
+    if orders is None:
+        orders = max(2, COALITIONS // len(used))
+    check_count("orders", orders)
+    each = -(-orders // len(references))
+    full = -(-each // ORDERS_PER_FULL_ORDER)
+    designs = [
+        (design(len(used), full, seed), design(len(used), each, seed))
+        for seed in range(len(references))
+    ]
+    baselines, n_draws = response.mean(references).mean(axis=0), response.shape(matrix)[0]
+
+    for part in chunks(matrix.shape[0], matrix.shape[1] + n_draws * len(response.columns)):
+        rows = dense(matrix[part])
+        predicted = response.mean(rows)
+        shown = outputs[predicted[:, outputs].argmax(axis=1)]
+        values = np.zeros((n_draws, len(rows), len(response.columns)))
+        for reference, (short, long) in zip(references, designs, strict=True):
+            found = _shapley(response, rows, shown, reference, short, MOST_DRAWS)
+            if len(long.members) != len(short.members) or long.exact != short.exact:
+                # A few draws are enough to measure the error of using so few orders. This
+                # correction sums to zero over the columns.
+                found += _shapley(response, rows, shown, reference, long, FEW_DRAWS).mean(axis=0)
+                found -= _shapley(response, rows, shown, reference, short, FEW_DRAWS).mean(axis=0)
+            values[..., used] += found / len(references)
+
+        # Where the posterior was thinned, the sum is slightly off. The columns share the gap.
+        mean = values.mean(axis=0)
+        gap = predicted[np.arange(len(rows)), shown] - baselines[shown] - mean.sum(axis=1)
+        values += np.abs(mean) * (gap / np.maximum(np.abs(mean).sum(axis=1), 1e-300))[:, None]
+        yield values, baselines[shown], shown
+
+
+def _shapley(
+    response: Response,
+    rows: np.ndarray,
+    shown: np.ndarray,
+    reference: np.ndarray,
+    plan: Design,
+    most: int,
+) -> np.ndarray:
+    """Return the Shapley values (draws, rows, used columns) of each row's `shown` output."""
+    widths = [c.features.stop - c.features.start for c in response.columns if not c.unused]
+    n_draws, _, n_outputs = response.draws(rows[:1], most).shape
+    cells = rows.shape[1] + n_draws * n_outputs
+    values = np.zeros((n_draws, len(rows), len(widths)))
+    for some in chunks(len(plan.members), cells):
+        kept = np.repeat(plan.members[some], widths, axis=1)
+        weights = plan.weights[:, some].toarray().T
+        for part in chunks(len(rows), len(kept) * cells):
+            mixed = np.where(kept, rows[part, None], reference).reshape(-1, rows.shape[1])
+            worth = response.draws(mixed, most).reshape(n_draws, -1, len(kept), n_outputs)
+            worth = worth[:, np.arange(worth.shape[1]), :, shown[part]]  # (rows, draws, coalitions)
+            values[:, part] += (worth @ weights).swapaxes(0, 1)
+    return values
+
+
+def _references(response: Response, background: Any) -> np.ndarray:
+    """Return the rows (references, features) that stand in for the columns left out."""
+    if background is not None:
+        matrix = response.read(background)
+        return dense(matrix[sample_of(matrix.shape[0], MOST_BACKGROUND)])
+    if response.average_row is None:
+        raise ValueError(
+            "idata does not hold the training rows, so pass the rows to compare with, such as "
+            "background=X.mean(axis=0).to_frame().T for the average row of a frame."
+        )
+    return response.average_row[None]
