@@ -7,12 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbdn_pymc.network.rows import Matrix, chunks
 from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.targets import (
+    amounts,
+    class_factors,
+    codes_among,
+    complete_column,
+    encode_labels,
+    group_codes,
+    numeric_targets,
+)
+from pbdn_pymc.tables.training import Training, prepared
 
 
 class TableEstimator(BaseEstimator):
@@ -32,6 +42,7 @@ class TableEstimator(BaseEstimator):
     """
 
     feature_names_in_: np.ndarray
+    classes_: np.ndarray
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -69,6 +80,60 @@ class TableEstimator(BaseEstimator):
         if all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
         return self.encoder_.apply(frame)
+
+    def _training(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        exposure: Any = None,
+        class_weight: Any = None,
+        *,
+        refit: bool = True,
+    ) -> Training:
+        """Check and encode the arguments of `fit`. Refused input changes no attribute.
+
+        It sets `encoder_`, and a classifier's `classes_`, unless `refit` is False.
+        """
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        frame = _as_frame(X)
+        table = self._finite_matrix(X) if frame is None else frame
+        n_rows = table.shape[0]
+        y = complete_column(y, "y", n_rows)
+        weights = np.ones(n_rows)
+        if sample_weight is not None:
+            weights = amounts(sample_weight, "sample_weight", n_rows, zero=True)
+        if exposure is not None:
+            exposure = amounts(exposure, "exposure", n_rows, zero=False)
+        if groups is not None:
+            groups = group_codes(groups, n_rows)
+        if is_classifier(self):
+            used, target = weights > 0, np.zeros(n_rows, int)
+            if refit:
+                classes, target[used] = encode_labels(y[used])
+            else:
+                classes, target[used] = self.classes_, codes_among(self.classes_, y[used])
+        else:
+            target = numeric_targets(y)
+
+        encoder, training = prepared(
+            Training(table, target, weights, groups, exposure), None if refit else self._read(X)
+        )
+        if class_weight is not None:
+            totals = np.bincount(training.y, training.weights, len(classes))
+            training = training.favouring(class_factors(class_weight, classes, totals))
+        if refit:
+            self.encoder_, self.n_features_in_ = encoder, table.shape[1]
+            vars(self).pop("feature_names_in_", None)
+            if frame is not None and all(isinstance(name, str) for name in frame.columns):
+                self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
+            if is_classifier(self):
+                self.classes_ = classes
+        return training
 
     def _read(self, X: Any) -> Matrix:
         """Return the matrix of new rows. A frame's columns are found by name."""

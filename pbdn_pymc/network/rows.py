@@ -8,9 +8,12 @@ import numpy as np
 from scipy import sparse
 
 type Matrix = Any
-"""A (rows, features) NumPy array of any numeric type, a memory map, or a CSR matrix."""
+"""A (rows, features) NumPy array of any numeric type, a memory map, a CSR matrix or a `RowView`."""
 
 CHUNK_CELLS = 2**20
+COPY_CELLS = 2**22
+"""A dense matrix with more cells is read through a `RowView` instead of being copied."""
+
 SPARSE_REACH = 2.0
 """A tempered column spans at most this many units."""
 
@@ -25,6 +28,51 @@ def chunks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
 def dense(rows: Matrix) -> np.ndarray:
     """Return the rows as a float64 array, which may share their memory."""
     return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class RowView:
+    """Some rows of a large array, with their values clipped, read only when they are indexed.
+
+    Attributes
+    ----------
+    X : matrix of shape (rows, features)
+    rows : ndarray of int, optional
+        The rows in view. By default all.
+    limits : pair of ndarray of shape (features,), optional
+        The lowest and highest value of each column.
+    """
+
+    X: Matrix
+    rows: np.ndarray | None = None
+    limits: tuple[np.ndarray, np.ndarray] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(rows in view, features)."""
+        return len(self), self.X.shape[1]
+
+    def __len__(self) -> int:
+        return self.X.shape[0] if self.rows is None else len(self.rows)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        block = self.X[rows if self.rows is None else self.rows[rows], columns]
+        if self.limits is None:
+            return block
+        block = np.maximum(block, self.limits[0][columns])
+        return np.minimum(block, self.limits[1][columns], out=block)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype=dtype)
+
+
+def take(X: Matrix, rows: np.ndarray) -> Matrix:
+    """Return the matrix of some rows, of shape (len(rows), features), copying only a small one."""
+    if len(rows) == X.shape[0] and (rows == np.arange(len(rows))).all():
+        return X
+    small = sparse.issparse(X) or len(rows) * X.shape[1] <= COPY_CELLS
+    return X[rows] if small else RowView(X, rows)
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,55 @@
-"""Reading y: class labels of any type, or numbers."""
+"""Reading what comes with each row: its label or target, weight, exposure and group."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
+from pbdn_pymc.options import check_number
+
 MAX_CLASSES = 200
 
 
 def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, and each row's position among them."""
-    labels = _complete_column(y)
+    labels = complete_column(y)
     if labels.dtype.kind == "f":
         fractions = labels[~np.isfinite(labels) | (labels != np.round(labels))]
         if len(fractions):
             raise ValueError(
                 f"Unknown label type: y is continuous (it holds {fractions[0]}), but a classifier "
-                "needs classes. Use ANRRegressor, or convert y to text if its values are classes."
+                "needs classes. Use PBDNRegressor, or convert y to text if its values are classes."
             )
-    codes, seen = pd.factorize(labels)
+    seen, codes = _sorted_codes(labels)
     if len(seen) < 2:
         raise ValueError(f"y holds only one class, '{seen[0]}'; a classifier needs at least two.")
     if len(seen) > MAX_CLASSES:
         raise ValueError(
             f"y holds {len(seen):,} classes, and the limit is {MAX_CLASSES}. Merge the rare "
-            "classes, or use ANRRegressor if y is a quantity."
+            "classes, or use PBDNRegressor if y is a quantity."
         )
-    try:
-        order = np.argsort(seen)
-    except TypeError:  # labels such as 1 and "other" have no order of their own
-        order = np.argsort([repr(label) for label in seen])
-    return seen[order].astype(labels.dtype), np.argsort(order)[codes]
+    return seen, codes
+
+
+def codes_among(classes: np.ndarray, y: Any) -> np.ndarray:
+    """Return each label's position among a fitted model's classes, of shape (rows,)."""
+    codes, seen = pd.factorize(complete_column(y))
+    positions = pd.Index(classes, tupleize_cols=False).astype(object)
+    found = positions.get_indexer(pd.Index(seen, tupleize_cols=False).astype(object))
+    if (found < 0).any():
+        raise ValueError(
+            f"y holds {seen.tolist()[found.argmin()]!r}, which is not in classes_: the classes "
+            f"are {classes.tolist()}."
+        )
+    return found[codes]
 
 
 def numeric_targets(y: Any) -> np.ndarray:
     """Return y as finite float64 numbers, of shape (rows,)."""
-    values = _complete_column(y)
+    values = complete_column(y)
     try:
         if values.dtype.kind in "mM":
             raise TypeError("it holds dates or durations")
@@ -51,25 +64,88 @@ def numeric_targets(y: Any) -> np.ndarray:
     return numbers
 
 
-def _complete_column(y: Any) -> np.ndarray:
-    """Return y as a non-empty vector without gaps."""
+def amounts(values: Any, name: str, n_rows: int, *, zero: bool) -> np.ndarray:
+    """Return weights or exposures as new float64 numbers, of shape (n_rows,).
+
+    One number serves for every row. `zero` says whether a row may have none.
+    """
+    if isinstance(values, Real):
+        values = np.full(n_rows, values)
+    column = complete_column(values, name, n_rows)
+    try:
+        if column.dtype.kind in "mM":
+            raise TypeError("it holds dates or durations")
+        numbers = column.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers ({error}).") from None
+    valid = np.isfinite(numbers) & (numbers >= 0 if zero else numbers > 0)
+    if not valid.all():
+        raise ValueError(
+            f"{name} must be finite and {'at least' if zero else 'above'} 0, but it is "
+            f"{numbers[valid.argmin()]:g} at position {valid.argmin()}."
+        )
+    if not numbers.any():
+        raise ValueError(f"{name} is zero in every row.")
+    return numbers
+
+
+def group_codes(groups: Any, n_rows: int) -> np.ndarray:
+    """Return a code from 0 for each row's group, of shape (n_rows,)."""
+    return _sorted_codes(complete_column(groups, "groups", n_rows))[1]
+
+
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return the weight of each class, of shape (classes,), given how much its rows count."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return totals.mean() / totals
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f'class_weight must be None, "balanced" or a dict of labels; got {class_weight!r}.'
+        )
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # A fold of a cross-validation may lack a class. Then every other class must be named.
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown[0]!r}, but the classes are {labels}.")
+    for label, weight in class_weight.items():
+        check_number(f"class_weight[{label!r}]", weight, above=0)
+    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+
+
+def complete_column(y: Any, name: str = "y", n_rows: int | None = None) -> np.ndarray:
+    """Return y as a non-empty vector without gaps. A masked value is a gap."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     # Left to itself, NumPy turns the list ["a", nan] into the texts "a" and "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y.")
+        raise ValueError(f"Complex data not supported in {name}.")
     if values.ndim != 1:
-        values = column_or_1d(values, warn=True)
+        values = column_or_1d(values, warn=name == "y", input_name=name)
+    if n_rows is not None and len(values) != n_rows:
+        raise ValueError(
+            f"X and {name} have inconsistent numbers of samples: X has {n_rows:,} rows, but "
+            f"{name} has {len(values):,}."
+        )
     if len(values) == 0:
-        raise ValueError("y is empty.")
-    gaps = np.flatnonzero(pd.isna(values))
+        raise ValueError(f"{name} is empty.")
+    masked = np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else False
+    gaps = np.flatnonzero(pd.isna(values) | masked)
     if len(gaps):
         raise ValueError(
-            f"y is missing (NaN or None) in {len(gaps):,} of {len(values):,} rows, first at "
-            f"position {gaps[0]}. Leave those rows out."
+            f"{name} is missing (NaN, None or masked) in {len(gaps):,} of {len(values):,} rows, "
+            f"first at position {gaps[0]}. Leave those rows out."
         )
     numeric = ("boolean", "integer", "floating", "mixed-integer-float")
     if values.dtype == object and pd.api.types.infer_dtype(values) in numeric:
         return np.array(values.tolist())
     return values
+
+
+def _sorted_codes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, seen = pd.factorize(labels)
+    try:
+        order = np.argsort(seen)
+    except TypeError:  # labels such as 1 and "other" have no order of their own
+        order = np.argsort([repr(label) for label in seen])
+    return seen[order].astype(labels.dtype), np.argsort(order)[codes]
