@@ -1,5 +1,6 @@
 """The distributions of the iSHM. Their own classes are how `pm.sample` recognises one."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,16 @@ from pytensor.tensor.random.utils import normalize_size_param
 type Drawn = tuple[Variable, TensorVariable]
 
 
-class _Symbolic(SymbolicRandomVariable):
-    """A random variable drawn through PyTensor's own, so that every backend can compile it."""
+class OwnRV(SymbolicRandomVariable):
+    """A random variable drawn through PyTensor's own, so that every backend can compile it.
+
+    Declaring or unpickling one installs the plugin, so that `pm.sample` knows our steps in any
+    process that holds such a model. A continuous one has the dtype of its first parameter.
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> "OwnRV":
+        import_module("pbdn_pymc.plugin")
+        return super().__new__(cls)
 
     @staticmethod
     def draw(rng: Variable, size: Variable, *params: TensorVariable) -> Drawn:
@@ -32,12 +41,14 @@ class _Symbolic(SymbolicRandomVariable):
             size = implicit_size_from_params(*tensors, ndims_params=cls.ndims_params)
         inputs = [rng, size, *tensors]
         inner = [rng, size, *(each.type() for each in tensors)]
-        return cls(inputs=inner, outputs=list(cls.draw(*inner)))(*inputs)
+        rng, drawn = cls.draw(*inner)
+        drawn = drawn.astype(tensors[0].dtype) if drawn.dtype.startswith("float") else drawn
+        return cls(inputs=inner, outputs=[rng, drawn])(*inputs)
 
 
-class BernoulliPoissonRV(_Symbolic):
+class BernoulliPoissonRV(OwnRV):
     name = "bernoulli_poisson"
-    extended_signature = "[rng],[size],()->[rng],()"
+    extended_signature = "[rng],[size],(),()->[rng],()"
     _print_name = ("BernoulliPoisson", "\\operatorname{BernoulliPoisson}")
 
     @staticmethod
@@ -46,7 +57,7 @@ class BernoulliPoissonRV(_Symbolic):
         return rng, (wait < params[0]).astype("int64")
 
 
-class LogWeightRV(_Symbolic):
+class LogWeightRV(OwnRV):
     name = "log_weight"
     extended_signature = "[rng],[size],(),(),()->[rng],()"
     _print_name = ("LogWeight", "\\operatorname{LogWeight}")
@@ -60,7 +71,7 @@ class LogWeightRV(_Symbolic):
         return rng, pt.log(lifted) - wait / shape - pt.log(c0)
 
 
-class RawCoefficientRV(_Symbolic):
+class RawCoefficientRV(OwnRV):
     name = "raw_coefficient"
     extended_signature = "[rng],[size],()->[rng],()"
     _print_name = ("RawCoefficient", "\\operatorname{RawCoefficient}")
@@ -72,7 +83,7 @@ class RawCoefficientRV(_Symbolic):
         return rng, normal / pt.sqrt(alpha)
 
 
-class HyperGammaRV(_Symbolic):
+class HyperGammaRV(OwnRV):
     name = "hyper_gamma"
     extended_signature = "[rng],[size],(),()->[rng],()"
     _print_name = ("Gamma", "\\operatorname{Gamma}")
@@ -84,11 +95,20 @@ class HyperGammaRV(_Symbolic):
 
 
 def check_binary(labels: Any, name: str) -> None:
-    """Raise unless every label is 0 or 1. PyMC alone would read 0.7 as 0."""
-    values = np.asarray(labels)
+    """Raise unless every label that is not masked is 0 or 1. PyMC alone would read 0.7 as 0."""
+    values = labels.compressed() if np.ma.isMaskedArray(labels) else np.asarray(labels)
     wrong = values[~np.isin(values, (0, 1))]
     if wrong.size:
         raise ValueError(f"{name} must hold only 0 and 1, but it holds {wrong.tolist()[0]!r}.")
+
+
+def check_weights(weights: Any) -> np.ndarray:
+    """Return the weights as floats, or raise unless all are finite and at least 0."""
+    values = np.ma.filled(np.ma.asarray(weights, dtype=np.float64), np.nan)
+    wrong = values[~(np.isfinite(values) & (values >= 0))]
+    if wrong.size:
+        raise ValueError(f"weights must be finite and at least 0, but one is {wrong[0]}.")
+    return values
 
 
 class BernoulliPoisson(Discrete):
@@ -103,6 +123,15 @@ class BernoulliPoisson(Discrete):
     ----------
     rate : tensor_like of float
         The count's mean, at least 0.
+    weights : tensor_like of float, optional
+        How many times each observation counts. It multiplies the log-probability, and has no
+        effect on predictive draws.
+    **kwargs
+        As for any PyMC distribution: `observed`, `dims`, `shape` and so on.
+
+    Returns
+    -------
+    tensor of 0 and 1, with the shape of `rate`
     """
 
     rv_type = BernoulliPoissonRV
@@ -121,17 +150,21 @@ class BernoulliPoisson(Discrete):
         return super().__new__(cls, name, rate, **kwargs)
 
     @classmethod
-    def dist(cls, rate: Any, **kwargs: Any) -> TensorVariable:
-        return super().dist([pt.as_tensor(rate)], **kwargs)
+    def dist(cls, rate: Any, weights: Any = None, **kwargs: Any) -> TensorVariable:
+        rate = pt.as_tensor(rate)
+        if not isinstance(weights, Variable):
+            dtype = np.result_type(rate.dtype, np.float32)
+            weights = check_weights(1.0 if weights is None else weights).astype(dtype)
+        return super().dist([rate, weights], **kwargs)
 
-    def support_point(rv, size: Variable, rate: TensorVariable) -> TensorVariable:
+    def support_point(rv, size: Variable, rate: TensorVariable, weights: Any) -> TensorVariable:
         return pt.full(size, rate > np.log(2))
 
-    def logp(value, rate: TensorVariable) -> TensorVariable:
+    def logp(value, rate: TensorVariable, weights: Any) -> TensorVariable:
         # The tiny addition keeps the gradient finite where the rate has underflowed to zero.
         tiny = np.sqrt(np.finfo(np.result_type(rate.dtype, np.float32)).tiny)
         density = pt.switch(pt.eq(value, 1), pt.log1mexp(-rate - tiny), -rate)
-        density = pt.switch(pt.eq(value, 0) | pt.eq(value, 1), density, -np.inf)
+        density = pt.switch(pt.eq(value, 0) | pt.eq(value, 1), weights * density, -np.inf)
         return check_parameters(density, rate >= 0, msg="rate >= 0")
 
 
@@ -142,8 +175,8 @@ class LogWeight(Continuous):
     rv_op = LogWeightRV.rv_op
 
     @classmethod
-    def dist(cls, gamma0: Any, c0: Any, truncation: int, **kwargs: Any) -> TensorVariable:
-        return super().dist([gamma0, c0, np.float64(truncation)], **kwargs)
+    def dist(cls, gamma0: Any, c0: Any, truncation: Any, **kwargs: Any) -> TensorVariable:
+        return super().dist([gamma0, c0, truncation], **kwargs)
 
     def support_point(rv, size: Variable, gamma0: Any, c0: Any, truncation: Any) -> TensorVariable:
         return pt.full(size, -pt.log(truncation))
@@ -155,7 +188,10 @@ class LogWeight(Continuous):
 
 
 def starting_coefficients(hyperplanes: Any, coefficients: Any, backend: Any = np) -> Any:
-    """Return a fixed scatter of small values: from equal ones, gradients never part hyperplanes."""
+    """Return fixed small values (hyperplanes, coefficients) that differ between hyperplanes.
+
+    Hyperplanes that started equal would get equal gradients, and so stay equal in `pm.find_MAP`.
+    """
     k = backend.arange(1, hyperplanes + 1)[:, None] * np.float64(1)
     v = backend.arange(1, coefficients + 1)[None, :] * np.float64(1)
     return backend.sin(k * v * (k + 2 * v)) / backend.sqrt(coefficients * np.float64(4))
@@ -169,10 +205,10 @@ class RawCoefficient(Continuous):
 
     @classmethod
     def dist(cls, alpha_shape: float, **kwargs: Any) -> TensorVariable:
-        return super().dist([np.float64(alpha_shape)], **kwargs)
+        return super().dist([alpha_shape], **kwargs)
 
     def support_point(rv, size: TensorVariable, alpha_shape: Any) -> TensorVariable:
-        return starting_coefficients(size[0], size[1], pt)
+        return starting_coefficients(size[0], size[1], pt).astype(rv.dtype)
 
     def logp(value, alpha_shape: Any) -> TensorVariable:
         constant = pt.gammaln(alpha_shape + 0.5) - pt.gammaln(alpha_shape) - np.log(2 * np.pi) / 2
@@ -187,7 +223,7 @@ class HyperGamma(PositiveContinuous):
 
     @classmethod
     def dist(cls, alpha: float, rate: float, **kwargs: Any) -> TensorVariable:
-        return super().dist([np.float64(alpha), np.float64(rate)], **kwargs)
+        return super().dist([alpha, rate], **kwargs)
 
     def support_point(rv, size: Variable, alpha: Any, rate: Any) -> TensorVariable:
         return pt.full(size, alpha / rate)

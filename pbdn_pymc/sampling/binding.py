@@ -12,7 +12,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable, refresh
 from pbdn_pymc.kernels.design import make_design
 from pbdn_pymc.model.distributions import check_binary, starting_coefficients
-from pbdn_pymc.model.ishm import checked_rows
+from pbdn_pymc.model.hyperplanes import checked_rows
 from pbdn_pymc.sampling.conjugacy import Site
 
 type Point = dict[str, np.ndarray]
@@ -43,7 +43,11 @@ class Binding:
         check_binary(y, name)
         if len(X) != len(y):
             raise ValueError(f"X has {len(X)} rows, but {name} has {len(y)}.")
-        self.design = make_design(X, y)
+        weights = np.broadcast_to(_evaluate(site.likelihood.owner.inputs[3]), y.shape)
+        if (weights % 1).any():
+            raise NotImplementedError("Gibbs takes only whole weights.")
+        rows = np.repeat(np.arange(len(y)), weights.astype(int))
+        self.design = make_design(X[rows], y[rows])
         self.roles = roles
         self.movable = Movable(*(r in roles for r in ("beta_raw", "b", "log_r", "gamma0", "c0")))
 

@@ -84,7 +84,7 @@ def _dependants(model: pm.Model) -> dict[Variable, set[Variable]]:
 
 
 def _site(model: pm.Model, y: Variable, readers: dict[Variable, set[Variable]]) -> Site | None:
-    rate = _plain(y.owner.inputs[-1])
+    rate = _plain(y.owner.inputs[2])
     if not _made_by(rate, Rate) or y.ndim != 1:
         return None
     X, r, beta = map(_plain, rate.owner.inputs)

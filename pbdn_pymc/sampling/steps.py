@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.step_methods import STEP_METHODS, BlockedStep, CompoundStep
+from pymc.step_methods import BlockedStep, CompoundStep
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
@@ -257,7 +257,3 @@ class Gibbs(_IshmStep):
     def competence(var: Variable, has_grad: bool) -> Competence:
         ours = isinstance(var.owner.op, tuple(KINDS.values()))
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
-
-
-# One class for the whole sweep: given two, PyMC could put another sampler between them.
-STEP_METHODS.append(Gibbs)
