@@ -7,8 +7,9 @@ import pandas as pd
 
 from pbdn_pymc.diagnosis import convergence
 from pbdn_pymc.diagnosis.relabelling import invariants, probe_rows
-from pbdn_pymc.network.layers import Side, inputs_of, pool
-from pbdn_pymc.network.machine import probability
+from pbdn_pymc.network.ensemble import DrawnNetwork
+from pbdn_pymc.network.heads import pool
+from pbdn_pymc.network.layers import inputs_of, row_chunks
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Stack
 
@@ -18,54 +19,45 @@ REMEDY = (
 )
 
 
-def _chains(side: Side) -> int:
-    assert side.posterior is not None
-    return len(side.posterior.gamma0)
-
-
 def chain_statistics(stack: Stack, X: Matrix, codes: np.ndarray) -> pd.DataFrame:
     """Return the table of every iSHM of a sampled stack, indexed by layer, side and quantity."""
     tables = {
         (index, code): convergence.table(
-            invariants(side.draws(), _chains(side), inputs_of(stack.used, index, X), codes == code)
+            invariants(side.draws(), len(side.c0), inputs_of(stack.layers, index, X), codes == code)
         )
-        for index, layer in enumerate(stack.used)
-        for code, side in enumerate(layer.sides)
+        for index in range(stack.depth)
+        for code, side in enumerate(stack.posteriors[index])
     }
     return pd.concat(tables, names=["layer", "side"])
 
 
-def predicted_by_chain(stacks: Sequence[Stack], X: Matrix) -> np.ndarray:
-    """Return the probability of each row's likeliest class (chains, draws, networks x rows).
+def check_stacks(stacks: Sequence[Stack], X: Matrix) -> None:
+    """Warn if the chains of these stacks disagree on the probability of a row's likeliest class.
 
     Only top layers count: a lower one passes on a single machine, whichever modes it found, and
     a side that the pair does not trust moves no prediction.
     """
     rows, found = X[probe_rows(X.shape[0])], []
     for stack in stacks:
-        top, inputs = stack.used[-1], inputs_of(stack.used, stack.depth - 1, rows)
-        drawn = [side.draws() for side in top.sides]
-        for part in inputs.parts(sum(len(draws.hyperplanes.r) for draws in drawn)):
-            block = inputs[part]
-            p = pool(probability(np.stack([d.rates(block) for d in drawn], axis=-1)), top.trust)
+        network, chains = DrawnNetwork(stack), len(stack.posteriors[stack.depth - 1][0].c0)
+        for part in row_chunks(network.layers, rows):
+            p = pool(network.own(rows[part]), network.trust)
             likeliest = p[np.arange(len(p)), :, p.mean(axis=1).argmax(axis=1)]
-            found.append(likeliest.T.reshape(_chains(top.sides[0]), -1, len(p)))
-    # A warm start may have changed the number of chains or draws between networks.
-    return np.concatenate([p for p in found if p.shape[:2] == found[0].shape[:2]], axis=-1)
+            found.append(likeliest.T.reshape(chains, -1, len(p)))
+    convergence.check_chains(np.concatenate(found, axis=-1), REMEDY)
 
 
-def check_truncation(stacks: Sequence[Stack], classes: np.ndarray, max_hyperplanes: int) -> None:
-    """Warn, once, if any iSHM that predicts has filled its truncation."""
+def check_truncation(stacks: Sequence[Stack], names: Sequence, max_hyperplanes: int) -> None:
+    """Warn, once, if any iSHM that predicts has filled its truncation. `names` are the classes."""
     uses = [
-        (*_use(side, max_hyperplanes), f"class '{label}' in layer {index}")
+        (float(active), f"class '{name}' in layer {index}")
         for stack in stacks
-        for index, layer in enumerate(stack.used)
-        for label, side in zip(classes, layer.sides, strict=True)
+        for index, sides in enumerate(stack.posteriors[: stack.depth])
+        for name, active in zip(
+            names,
+            [side.active_hyperplanes.mean() for side in sides] or stack.heads[index].sizes,
+            strict=True,
+        )
     ]
-    convergence.check_truncation(*max(uses, key=lambda use: use[0] / use[1]))
-
-
-def _use(side: Side, max_hyperplanes: int) -> tuple[float, int]:
-    if side.posterior is None:
-        return len(side.machine.r), max_hyperplanes
-    return float(side.posterior.active_hyperplanes.mean()), side.posterior.log_r.shape[-1]
+    active, who = max(uses, key=lambda use: use[0])
+    convergence.check_truncation(active, max_hyperplanes, who)

@@ -7,7 +7,7 @@ import xarray as xr
 from arviz_base import from_dict
 
 from pbdn_pymc.diagnosis.relabelling import end_to_end
-from pbdn_pymc.explain.polytope import unscaled
+from pbdn_pymc.network.layers import unscaled
 from pbdn_pymc.network.machine import Posterior, log_likelihood, probability
 from pbdn_pymc.network.rows import Scaling, chunks
 from pbdn_pymc.tables.names import unused_name

@@ -1,40 +1,32 @@
 """The classifier that learns its own widths and depth."""
 
-import copy
 import warnings
-from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators import plan
-from pbdn_pymc.estimators.inspection import Workflow
-from pbdn_pymc.estimators.progress import progress
+from pbdn_pymc.estimators.inspection import Inspection
+from pbdn_pymc.estimators.pbdn import position
+from pbdn_pymc.explain.naming import codes_among, input_names, unit_index
 from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.layers import inputs_of
-from pbdn_pymc.network.prediction import intervals, mean_probabilities, prediction_cost
-from pbdn_pymc.network.rows import Matrix
-from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.network.ensemble import Ensemble
+from pbdn_pymc.network.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.options import check_number
-from pbdn_pymc.stacking.criteria import score
-from pbdn_pymc.stacking.search import Search
-from pbdn_pymc.tables.targets import encode_labels
+from pbdn_pymc.tables.training import Training
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 LEAST_GAIN = 0.01
 """A point estimate that removes less than this share of a constant's log-loss has collapsed."""
 
 
-class InterruptedFitWarning(UserWarning):
-    """A fit was stopped before it had chosen its depth."""
-
-
-class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
+class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
     """A parsimonious Bayesian deep network: a gamma process picks each width, and AIC the depth.
 
     ::
@@ -108,6 +100,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         batches: int | None = None,
         batch_size: int | None = None,
         procedure: str = "default",
+        class_weight: Any = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
         progressbar: bool | str = "auto",
@@ -127,6 +120,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         self.batches = batches
         self.batch_size = batch_size
         self.procedure = procedure
+        self.class_weight = class_weight
         self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.progressbar = progressbar
@@ -142,101 +136,58 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
             settings |= {"max_hyperplanes": 30, "max_depth": 5, "batch_size": 100}
         return cls(inference, criterion=criterion, **settings | options)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "networks_")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to X of shape (rows, features) and labels y of shape (rows,)."""
+        given = {"sample_weight": sample_weight, "groups": groups}
+        return self._fit(X, y, class_weight=self.class_weight, **given)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to X of shape (rows, features) and labels y of shape (rows,).
+    def _describe(self, rows: Training) -> None:
+        from pbdn_pymc.diagnosis import fit_warnings
 
-        An interrupted fit keeps the layers that were finished, and returns with an
-        `InterruptedFitWarning`. Any other failure leaves the estimator as it was.
-        """
-        with self._fitting():
-            interrupted = self._fit(X, y)
-        if interrupted:
-            warnings.warn(
-                f"The fit was interrupted. It keeps its finished layers, and predicts at depth "
-                f"{self.depth_}. Set warm_start=True and fit again to go on.",
-                InterruptedFitWarning,
-                stacklevel=2,
-            )
-        return self
+        self._find_subtypes(rows.matrix, rows.y, rows.weights)
+        stack = self.networks_[self.representative_]
+        self.diagnostics_ = None
+        if all(stack.posteriors):
+            self.diagnostics_ = fit_warnings.chain_statistics(stack, rows.matrix, rows.y)
 
-    def _fit(self, X: Any, y: Any) -> bool:
-        plan.check_options(self)
-        classes, codes = encode_labels(y)
-        if self.warm_start and self.__sklearn_is_fitted__():
-            matrix = self._read(X)
-            self._check_resumable(matrix, classes, codes)
-            stacks = list(self.networks_)
-        else:
-            matrix, stacks = self._read_training(X, y), []
-            self.classes_ = classes
-            self.seed_ = int(check_random_state(self.random_state).randint(2**31 - 1))
-        plan.check_size(self, matrix.shape[0], matrix.shape[1], len(classes))
-        search, count = plan.search_of(self, self.seed_), plan.network_count(self)
-        stacks = [search.chosen(stack) for stack in [*stacks, *[Stack()] * count][:count]]
-        interrupted = False
-        try:
-            with progress(self.progressbar, None) as advance:
-                for grown in search.grow(stacks, matrix, codes, self.n_jobs, advance):
-                    stacks = grown
-        except KeyboardInterrupt:
-            if not all(stack.layers for stack in stacks):
-                raise
-            interrupted = True
-        self._keep(stacks if interrupted else [replace(s, layers=s.used) for s in stacks], search)
-        self._describe_training(matrix, codes)
-        if self.inference != "gibbs":
-            self._warn_if_collapsed(codes)
-        return interrupted
+    def _warn(self, rows: Training) -> None:
+        from pbdn_pymc.diagnosis import fit_warnings
 
-    def _check_resumable(self, matrix: Matrix, classes: np.ndarray, codes: np.ndarray) -> None:
-        first = self.networks_[0]
-        same = np.array_equal(classes, self.classes_) and matrix.shape[0] == len(codes)
-        if same:
-            scores = score(first.layers[0], inputs_of(first.layers, 0, matrix), codes, None)
-            same = bool(np.isclose(scores["aic"], first.scores[0]["aic"], rtol=1e-9, atol=0))
-        if not same:
-            raise ValueError(
-                "warm_start adds layers for the rows and labels of the last fit, but these "
-                "differ. Set warm_start=False."
-            )
-        if any(self.criterion not in each for stack in self.networks_ for each in stack.scores):
-            raise ValueError(
-                f"The layers already fitted have no {self.criterion!r} score. Set warm_start=False."
-            )
-
-    def _keep(self, stacks: list[Stack], search: Search) -> None:
-        self.networks_ = tuple(stacks)
-        values = [stack.scores[stack.depth - 1][search.criterion] for stack in stacks]
-        self.representative_ = int(np.argmin(values))
-        self.predicts_mean_ = self.procedure == "default"
-        stack = stacks[self.representative_]
-        self.depth_, self.widths_ = stack.depth, tuple(layer.width for layer in stack.used)
-        depths = np.arange(1, len(stack.scores) + 1)
-        self.selection_ = pd.DataFrame(stack.scores).assign(chosen=depths == stack.depth)
-        self.selection_.insert(0, "depth", depths)
-        self.prediction_cost_ = prediction_cost(self._predictors())
-
-    def _warn_if_collapsed(self, codes: np.ndarray) -> None:
-        shares = np.bincount(codes) / len(codes)
-        constant = -len(codes) * (entr(shares) + entr(1 - shares)).sum()
+        fit_warnings.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
+        if self._has_draws():
+            fit_warnings.check_stacks(self.networks_, rows.matrix)
+            return
+        totals = np.bincount(rows.y, rows.weights)
+        constant = -totals.sum() * entr(totals / totals.sum()).sum()
         if self.selection_["log_likelihood"][self.depth_ - 1] < (1 - LEAST_GAIN) * constant:
             warnings.warn(
                 "The fit is hardly better than a constant: it found no pattern, or it collapsed. "
                 'inference="gibbs" can tell the two apart.',
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
-    def _predictors(self) -> list[Stack]:
-        return [stack if self.predicts_mean_ else stack.compact() for stack in self.networks_]
+    def _facts(self) -> tuple[str, ...]:
+        """Return the opening lines of the summary."""
+        networks = len(self.networks_)
+        facts = [
+            f"{len(self.classes_)} classes from {len(self.encoder_.names):,} features: depth "
+            f"{self.depth_}, widths {list(self.widths_)}.",
+            f"A prediction costs {self.prediction_cost_:,.1f} logistic regressions"
+            + (f", averaging {networks} networks; the best is shown." if networks > 1 else "."),
+        ]
+        if self.diagnostics_ is not None:
+            worst = self.diagnostics_.xs((self.depth_ - 1, "probability_worst_row"), level=[0, 2])
+            facts.append(
+                f"In the top layer, chains differ in a row's probability by up to "
+                f"{worst['chain_gap'].max():.2f}; see diagnostics()."
+            )
+        return tuple(facts)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, of shape (rows, classes)."""
         matrix = self._read(X)
-        return mean_probabilities(self._predictors(), matrix)
+        return self._predictor().mean(matrix)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class, of shape (rows,)."""
@@ -247,39 +198,71 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Workflow):
         """Return equal-tailed credible intervals of the probabilities, (rows, classes, 2)."""
         check_number("prob", prob, above=0, below=1)
         matrix = self._read(X)
-        if any(stack.used[-1].sides[0].posterior is None for stack in self.networks_):
+        if not self._has_draws():
             raise ValueError(
                 'predict_interval needs posterior draws: a fit with inference="gibbs", before '
                 "compact()."
             )
-        return intervals(self.networks_, matrix, prob)
+        return Ensemble(self.networks_).mean_interval(matrix, prob)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the top hidden layer, of shape (rows, ``widths_[-1]``)."""
-        matrix = self._read(X)
-        layers = self.networks_[self.representative_].used
-        inputs = inputs_of(layers, len(layers) - 1, matrix)
-        return np.concatenate([layers[-1].hidden(inputs[part]) for part in inputs.parts()])
+        matrix, layers = self._read(X), self.network_.layers
+        parts = row_chunks(layers, matrix)
+        return np.concatenate([forward(layers, matrix[part])[-1] for part in parts])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of `transform`, each by its class and its place among that class's."""
         check_is_fitted(self)
-        sides = self.networks_[self.representative_].used[-1].sides
-        names = [
-            f"{label}_{index}"
-            for label, side in zip(self.classes_, sides, strict=True)
-            for index in range(len(side.machine.r))
-        ]
-        return np.array(names, dtype=object)
+        units = unit_index(self.network_.heads[-1], self.classes_)
+        return np.array([f"{label}_{place}" for label, place in units], dtype=object)
 
-    def compact(self) -> Self:
-        """Return a fitted classifier with one small set of weights, and no posterior draws."""
+    def diagnostics(self) -> pd.DataFrame:
+        """Return R-hat, ESS and MCSE of the quantities that label switching cannot affect.
+
+        The index is (layer, class, quantity). The table was computed during the fit.
+        """
         check_is_fitted(self)
-        small = copy.copy(self)
-        small.networks_, small.representative_ = (
-            (self.networks_[self.representative_].compact(),),
-            0,
-        )
-        small.prediction_cost_ = prediction_cost(small.networks_)
-        small.warm_start = False
-        return small
+        if self.diagnostics_ is None:
+            raise ValueError('diagnostics needs chains: a fit with inference="gibbs".')
+        table = self.diagnostics_.reset_index()
+        table["class"] = self.classes_[table.pop("side")]
+        return table.set_index(["layer", "class", "quantity"])
+
+    def idata(self, layer: int = 0, side: int = 1, X: Any = None, y: Any = None) -> "DataTree":
+        """Return the draws of one iSHM for ArviZ, in the names and units of its inputs.
+
+        Parameters
+        ----------
+        layer : int, default=0
+        side : int, default=1
+            The iSHM is that of ``classes_[side]`` against the rest.
+        X : table of shape (rows, features), optional
+            Adds the posterior predictive, and the layer's inputs as constant data.
+        y : array of shape (rows,), optional
+            Adds the log-likelihood and the observed data. `az.loo` needs the training rows.
+        """
+        from pbdn_pymc.diagnosis.idata import MAX_POINTWISE, as_idata  # imports xarray
+
+        index, stack = self._layer_index(layer), self.networks_[self.representative_]
+        side = position("side", side, len(self.classes_), f"a position in {self.classes_.tolist()}")
+        if not stack.posteriors[index]:
+            raise ValueError(
+                'idata needs posterior draws: a fit with inference="gibbs", before compact().'
+            )
+        posterior, inputs, positive = stack.posteriors[index][side], None, None
+        if X is not None:
+            rows = LayerInputs(self._read(X), stack.layers[:index])
+            cells = rows.shape[0] * max(posterior.gamma0.size, rows.shape[1])
+            if cells > MAX_POINTWISE:
+                raise ValueError(
+                    f"These rows would need {cells:,} numbers in a group, and the limit is "
+                    f"{MAX_POINTWISE:,}. Pass fewer rows."
+                )
+            inputs = rows[:]
+            positive = None if y is None else codes_among(self.classes_, y, len(inputs)) == side
+        elif y is not None:
+            raise ValueError("idata needs the rows X to go with the labels y.")
+        rng = np.random.default_rng([self.seed_, index, side])
+        names = input_names(stack.heads[:index], self.encoder_.names, self.classes_)
+        return as_idata(posterior, stack.layers[index].scaling, names, inputs, positive, rng)

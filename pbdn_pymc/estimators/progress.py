@@ -1,13 +1,30 @@
-"""The progress bar of a fit."""
+"""The progress bar of a fit, and the notice that a first fit is compiling."""
 
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 QUIET_SECONDS = 3.0
+COMPILING = "Compiling for this machine. Later fits reuse the result."
+
+
+class _CompilingNotice(event.Listener):
+    """Says, once, that numba has found one of our kernels missing from its cache."""
+
+    def __init__(self, console: Console, wanted: bool) -> None:
+        self.console, self.wanted = console, wanted
+
+    def on_start(self, compiling: event.Event) -> None:
+        if self.wanted and compiling.data["dispatcher"].__module__.startswith("pbdn_pymc."):
+            self.wanted = False
+            self.console.print(COMPILING)
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
 
 
 @contextmanager
@@ -28,17 +45,17 @@ def progress(enabled: bool | str, total: int | None) -> Iterator[Callable[[str],
         redirect_stderr=False,
     )
     task = bar.add_task("", total=total)
-    watched = console.is_terminal or console.is_jupyter
-    started = time.monotonic()
-
-    def advance(description: str) -> None:
-        bar.update(task, advance=1, description=description)
-        slow = time.monotonic() - started > QUIET_SECONDS
-        if enabled is True or (enabled == "auto" and watched and slow):
-            bar.start()
-
+    delayed_start = threading.Timer(QUIET_SECONDS, bar.start)
     try:
-        yield advance
+        if enabled == "auto" and (console.is_terminal or console.is_jupyter):
+            delayed_start.start()
+        elif enabled and enabled != "auto":
+            bar.start()
+        with event.install_listener("numba:compile", _CompilingNotice(console, bool(enabled))):
+            yield lambda description: bar.update(task, advance=1, description=description)
     finally:
+        delayed_start.cancel()
+        if delayed_start.is_alive():
+            delayed_start.join()
         if bar.live.is_started:
             bar.stop()

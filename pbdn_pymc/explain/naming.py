@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from pbdn_pymc.explain.subtypes import owners
-from pbdn_pymc.network.layers import Layer
+from pbdn_pymc.network.heads import NoisyOr
+from pbdn_pymc.network.layers import read_levels
 from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
 
@@ -25,21 +25,23 @@ def codes_among(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
         raise ValueError(f"y holds {error}, but the classes are {list(positions)}.") from None
 
 
-def unit_index(layer: Layer, classes: np.ndarray) -> pd.MultiIndex:
+def unit_index(head: NoisyOr, classes: np.ndarray) -> pd.MultiIndex:
     """Label a layer's hidden units by class, and by place among that class's."""
-    owner = owners(layer)
-    places = np.arange(layer.width) - np.searchsorted(owner, owner)
+    owner = head.owners
+    places = np.arange(len(owner)) - np.searchsorted(owner, owner)
     levels = [pd.Index(classes, tupleize_cols=False), range(places.max() + 1)]
     return pd.MultiIndex(levels, [owner, places], names=["class", "subtype"])
 
 
-def input_names(below: Sequence[Layer], features: Sequence[str], classes: np.ndarray) -> list[str]:
-    """Name what the layer on top of `below` reads: the two levels under it, the lower first."""
-    levels = [[], list(features)] + [
-        [f"layer{index}:{label}_{place}" for label, place in unit_index(layer, classes)]
-        for index, layer in enumerate(below)
+def input_names(
+    below: Sequence[NoisyOr], features: Sequence[str], classes: np.ndarray
+) -> list[str]:
+    """Name the inputs of a layer, given the heads of the layers below it."""
+    levels = [list(features)] + [
+        [f"layer{index}:{label}_{place}" for label, place in unit_index(head, classes)]
+        for index, head in enumerate(below)
     ]
-    return levels[-2] + levels[-1]
+    return [name for level in read_levels(levels) for name in level]
 
 
 def decoded(means: np.ndarray, encoder: TableEncoder) -> pd.DataFrame:

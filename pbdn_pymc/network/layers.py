@@ -1,92 +1,80 @@
-"""Layers of iSHMs, and the forward pass through them."""
+"""Hidden layers, and the forward pass through them.
+
+Level 0 of a network is its features, and level t + 1 is the hidden units of layer t.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pbdn_pymc.network.machine import Draws, Machine, Posterior, probability
+from pbdn_pymc.network.machine import softplus
 from pbdn_pymc.network.rows import Matrix, Scaling, chunks, dense
 
-NEWTON_STEPS = 6
 
+def read_levels[Level](levels: Sequence[Level]) -> Sequence[Level]:
+    """Return those of the levels that the next layer reads, the lower first.
 
-@dataclass(frozen=True)
-class Side:
-    """One class's iSHM in a layer. `machine` holds the hyperplanes that feed the next layer."""
-
-    machine: Machine
-    posterior: Posterior | None = None
-
-    def draws(self, most: int | None = None) -> Draws:
-        """Return what predictions average over: posterior draws, or else the one machine."""
-        if self.posterior is None:
-            return Draws(self.machine, np.zeros(1, int))
-        return self.posterior.draws(most)
-
-
-def _reconciled(own: np.ndarray) -> np.ndarray:
-    """Multiply every side's odds by the one factor that makes the probabilities sum to 1.
-
-    Dividing by the sum would take most from the surest side, and leave it underconfident.
+    This is the skip connection: a layer reads the level under it, and the one under that.
     """
-    own = own.clip(1e-100, 1 - 1e-12)
-    odds = own / (1.0 - own)
-    ranked = np.sort(odds, axis=-1)
-    odds /= np.sqrt(ranked[..., -1:] * ranked[..., :-1].sum(axis=-1, keepdims=True))
-    for _ in range(NEWTON_STEPS):  # from the factor that is exact for two sides
-        p = odds / (1.0 + odds)
-        excess = p.sum(axis=-1, keepdims=True) - 1.0
-        odds *= np.exp(-excess / ((p * (1.0 - p)).sum(axis=-1, keepdims=True) + 1e-12))
-    p = odds / (1.0 + odds)
-    return p / p.sum(axis=-1, keepdims=True)
+    return levels[-2:]
 
 
-def pool(own: np.ndarray, trust: float) -> np.ndarray:
-    """Turn each side's probability of its own class, (..., classes), into a distribution.
-
-    Two sides both estimate the second class's probability, and `trust` weighs that of its own
-    side. More sides are `_reconciled`.
-    """
-    if own.shape[-1] > 2:
-        return _reconciled(own)
-    weights = np.array([1.0 - trust, trust])
-    return weights * own + weights[::-1] * (1.0 - own[..., ::-1])
+def unscaled(beta: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """Restate hyperplanes (..., 1 + inputs) on standardised inputs in the inputs' own units."""
+    slopes = beta[..., 1:] / scaling.scale
+    intercept = beta[..., 0] - slopes @ scaling.mean
+    return np.concatenate([intercept[..., None], slopes], axis=-1)
 
 
 @dataclass(frozen=True)
 class Layer:
-    """One iSHM a class, all reading the same inputs once `scaling` has standardised them."""
+    """Softplus units. `beta` (width, 1 + inputs) reads inputs that `scaling` has standardised."""
 
     scaling: Scaling
-    sides: tuple[Side, ...]
-    trust: float = 0.5  # see `pool`
+    beta: np.ndarray
 
     @property
     def width(self) -> int:
-        """The number of hidden units: active hyperplanes, over all sides."""
-        return sum(len(side.machine.r) for side in self.sides)
+        """The number of hidden units."""
+        return len(self.beta)
 
-    def own(self, inputs: np.ndarray) -> np.ndarray:
-        """Return each machine's probability of its own class (rows, classes)."""
-        return probability(np.column_stack([side.machine.rate(inputs) for side in self.sides]))
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The hyperplanes (width, 1 + inputs) in the inputs' own units, intercept first."""
+        return unscaled(self.beta, self.scaling)
 
-    def compact(self) -> "Layer":
-        """Return the layer without its posterior draws."""
-        return replace(self, sides=tuple(Side(side.machine) for side in self.sides))
+    def margins(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        """Return psi (rows, width) for the levels that this layer reads, in their own units.
 
-    def hidden(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the hidden units (rows, width), side by side, for standardised inputs."""
-        return np.hstack([side.machine.hidden(inputs) for side in self.sides])
+        Each unit's values lie together in memory, so that loops over a few units stay fast.
+        """
+        psi, start = self.weights[:, :1], 1
+        for level in inputs:
+            part = self.weights[:, start : start + level.shape[1]] @ level.T
+            psi, start = np.add(part, psi, out=part), start + level.shape[1]
+        return psi.T
+
+
+def forward(layers: Sequence[Layer], rows: Matrix) -> list[np.ndarray]:
+    """Return every level (rows, units) for these rows of features, the features first."""
+    levels = [dense(rows)]
+    for layer in layers:
+        levels.append(softplus(layer.margins(read_levels(levels))))
+    return levels
+
+
+def row_chunks(layers: Sequence[Layer], X: Matrix, cells_per_row: int = 0) -> list[slice]:
+    """Split the rows into chunks that hold every level, and so many more numbers a row."""
+    cells = X.shape[1] + sum(layer.width for layer in layers) + cells_per_row
+    return list(chunks(X.shape[0], 8 * cells))  # an eighth of the usual size stays in the cache
 
 
 @dataclass(frozen=True)
 class LayerInputs:
-    """What the layer on top of `below` reads, as a matrix whose rows are computed on demand.
-
-    The first layer reads X. Each later one reads the two levels under it, the lower first.
-    """
+    """What a layer on top of `below` reads, as a matrix whose rows are computed on demand."""
 
     X: Matrix
     below: Sequence[Layer]
@@ -94,20 +82,18 @@ class LayerInputs:
 
     @property
     def shape(self) -> tuple[int, int]:
-        levels = [0, self.X.shape[1], *(layer.width for layer in self.below)]
-        return self.X.shape[0], levels[-2] + levels[-1]
+        """The numbers of rows and of inputs."""
+        widths = [self.X.shape[1], *(layer.width for layer in self.below)]
+        return self.X.shape[0], sum(read_levels(widths))
 
     def __getitem__(self, rows: Any) -> np.ndarray:
-        inputs = last = dense(self.X[rows])
-        for layer in self.below:
-            hidden = layer.hidden(layer.scaling.apply(inputs))
-            inputs, last = np.hstack([last, hidden]), hidden
+        levels = read_levels(forward(self.below, self.X[rows]))
+        inputs = np.ascontiguousarray(np.hstack(levels) if self.below else levels[0])
         return inputs if self.scaling is None else self.scaling.apply(inputs)
 
     def parts(self, cells_per_row: int = 0) -> list[slice]:
         """Return chunks of rows that leave room for so many more numbers a row."""
-        widest = self.X.shape[1] + sum(layer.width for layer in self.below)
-        return list(chunks(self.X.shape[0], widest + cells_per_row))
+        return row_chunks(self.below, self.X, cells_per_row)
 
 
 def inputs_of(layers: Sequence[Layer], index: int, X: Matrix) -> LayerInputs:

@@ -4,21 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pbdn_pymc.kernels.elementary import fill_softplus
-
 NEGLIGIBLE_RATE = 1e-5
-"""Predictions skip a drawn hyperplane whose r |beta| is smaller; inputs are standardised."""
+"""Predictions skip a drawn hyperplane if r times the length of its beta is below this."""
 
 ACTIVE_ROWS = 0.5
 """A hyperplane of a stored draw is active if it explains this many positive rows."""
 
+COMPILED_CELLS = 2048
+"""Smaller arrays go through NumPy, so that predicting a few rows does not import numba."""
+
 
 def softplus(psi: np.ndarray) -> np.ndarray:
     """Return ln(1 + exp(psi)), which is never exactly zero."""
-    flat = np.ascontiguousarray(psi, dtype=np.float64).ravel()
-    out = np.empty_like(flat)
-    fill_softplus(flat, 1.0, out)
-    return out.reshape(psi.shape)
+    psi = np.asarray(psi, dtype=np.float64)
+    if psi.size < COMPILED_CELLS:
+        return np.logaddexp(0.0, np.maximum(psi, -300.0))
+    from pbdn_pymc.kernels.elementary import fill_softplus
+
+    out = np.empty_like(psi)
+    fill_softplus(psi.ravel("K"), 1.0, out.ravel("K"))
+    return out
 
 
 def probability(rate: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from pbdn_pymc.estimators.inspection import Workflow
+from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.explain.naming import codes_among
 from pbdn_pymc.options import check_number
 from pbdn_pymc.plots.plane import Plane
@@ -67,7 +67,7 @@ def decision_regions(
         for code in classes
     ]
     labels = list(model.classes_)
-    if isinstance(model, Workflow) and model._has_draws():
+    if isinstance(model, Inspection) and model._has_draws():
         # Intervals cost several times what predictions do, and hatching needs no fine edge.
         handles.append(_hatch(ax, model, Plane.of(X, features, resolution // 2 + 1), prob))
         labels.append(f"{100 * prob:g}% intervals overlap")

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from pbdn_pymc.explain.subtypes import owners
 from pbdn_pymc.network.layers import Layer
 from pbdn_pymc.plots.style import colour, marker, one_axes, plain, require_pbdn
 
@@ -30,7 +29,9 @@ def depth_selection(model: Any, *, ax: Axes | None = None) -> Axes:
                 lw=width,
                 label=label,
             )
-    ax.plot(table["depth"], -2 * table["log_likelihood"], ":.", color="0.4", label="−2 log-lik.")
+    ax.plot(
+        table["depth"], -2 * table["sides_log_likelihood"], ":.", color="0.4", label="−2 log-lik."
+    )
     ax.axvline(model.depth_, color="black", linestyle="--", linewidth=1, label="chosen")
     ax.set(xlabel="depth", ylabel="criterion (lower is better)", xticks=table["depth"])
     ax.legend(frameon=False)
@@ -43,7 +44,8 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
     Dashed edges skip a level. Of many features, those with the largest coefficients are shown.
     """
     require_pbdn(model)
-    layers, names, ax = model._layers(), model.encoder_.names, one_axes(ax)
+    layers, names, ax = model.network_.layers, model.encoder_.names, one_axes(ax)
+    owners = [head.owners for head in model.network_.heads]
     sizes = [_relative_sizes(layer) for layer in layers]
     reach = np.vstack([size[:, : len(names)] for size in sizes[:2]]).max(axis=0)
     shown = np.sort(np.argsort(-reach, kind="stable")[:MOST_INPUTS])
@@ -58,13 +60,13 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
             if block.size:
                 block = block if level else block[:, shown]
                 _edges(ax, nodes[level], nodes[index + 1], block, skips=level < index)
-    belongs = owners(layers[-1]) == np.arange(counts[-1])[:, None]
+    belongs = owners[-1] == np.arange(counts[-1])[:, None]
     _edges(ax, nodes[-2], nodes[-1], belongs * np.sqrt(model.subtypes_[-1]["share"]), skips=False)
 
     style: dict[str, Any] = {"s": min(160, 2400 / max(counts)), "zorder": 3}
     ax.scatter(*nodes[0].T, facecolor="white", edgecolor="black", **style)
     units = np.vstack(nodes[1:])
-    owner = np.concatenate([*map(owners, layers), np.arange(counts[-1])])
+    owner = np.concatenate([*owners, np.arange(counts[-1])])
     for code, label in enumerate(model.classes_):
         ax.scatter(*units[owner == code].T, color=colour(code), marker=marker(code), **style)
         _name(ax, label, nodes[-1][code], 1)
@@ -80,7 +82,7 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _relative_sizes(layer: Layer) -> np.ndarray:
     """Return the size of each coefficient (units, inputs), as a share of its unit's largest."""
-    size = np.abs(np.vstack([side.machine.beta[:, 1:] for side in layer.sides]))
+    size = np.abs(layer.beta[:, 1:])
     size *= np.isfinite(layer.scaling.scale)
     return size / np.maximum(size.max(axis=1, keepdims=True), 1e-300)
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.inspection import Workflow
+from pbdn_pymc.estimators.inspection import Inspection
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. There
 # are seven of them and eight markers, so 56 classes differ in one or the other.
@@ -65,7 +65,7 @@ def grid_of_axes(axes: Any, shape: tuple[int, int], inches: tuple[float, float])
 
 
 def require_pbdn(model: Any) -> None:
-    if not isinstance(model, Workflow):
+    if not isinstance(model, Inspection):
         raise TypeError(f"This plot needs a PBDNClassifier, not {type(model).__name__}.")
     check_is_fitted(model)
 

@@ -1,68 +1,37 @@
-"""Scoring a stack of layers, and weighing the two sides of a pair."""
+"""The criteria that choose a depth. Smaller is better."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
-from pbdn_pymc.network.layers import Layer, LayerInputs, pool
-
-CRITERIA = ("aic", "aic_eps", "loo")
+from pbdn_pymc.network.machine import Machine
 
 EPSILON = 0.01
 """AIC-epsilon counts the coefficients above this share of their machine's largest."""
 
-TRUST_PRIOR_ROWS = 2.0
-"""Each side starts with this many rows in its favour, so that neither is ever ignored."""
 
-
-def bernoulli_log_likelihood(p: np.ndarray, codes: np.ndarray) -> float:
-    """Sum, over the classes, the log-likelihood of each one's probabilities (rows, classes)."""
-    is_class = codes[:, None] == np.arange(p.shape[1])
-    return float(np.log(np.where(is_class, p, 1.0 - p).clip(1e-15)).sum())
-
-
-def best_trust(own: np.ndarray, codes: np.ndarray) -> float:
-    """Return the weight of the second side under which `pool` best predicts these rows.
-
-    A side can only draw a convex region round the other class, so one of them often fits far
-    better than the other.
-    """
-    if own.shape[1] > 2:
-        return 0.5
-
-    def loss(trust: float) -> float:
-        prior = TRUST_PRIOR_ROWS * np.log(trust * (1.0 - trust))
-        return -prior - bernoulli_log_likelihood(pool(own, trust), codes) / 2
-
-    return float(minimize_scalar(loss, bounds=(0, 1), options={"xatol": 1e-3}).x)
-
-
-def score(
-    top: Layer, inputs: LayerInputs, codes: np.ndarray, held_out: np.ndarray | None
+def criteria(
+    layers: Sequence[Sequence[Machine]], fit: float, held_out_fit: float | None
 ) -> dict[str, float]:
-    """Return the criteria of the network that ends in `top`; smaller is better.
+    """Return "aic", "aic_eps" and, given `held_out_fit`, "loo".
 
-    `held_out` (rows, classes) holds the sides' leave-one-out probabilities, for "loo".
+    Parameters
+    ----------
+    layers : sequence of sequences of Machine
+        The iSHMs of each layer, from the lowest.
+    fit, held_out_fit : float
+        The log-likelihood of the top layer's iSHMs: on the training rows, and by leave-one-out.
     """
-    layers = [*inputs.below, top]
-    log_likelihood = sum(
-        bernoulli_log_likelihood(top.own(inputs[part]), codes[part])
-        for part in inputs.parts(top.width)
-    )
-    levels = [inputs.X.shape[1], *(layer.width for layer in layers)]
-    weights = [(below + 1) * width for below, width in zip(levels, levels[1:], strict=False)]
+    widths = [sum(len(machine.r) for machine in machines) for machines in layers]
+    below = [layers[0][0].beta.shape[1] - 1, *widths[:-1]]
+    # As in the paper, AIC does not count the coefficients of the skip connections.
+    counts = [(inputs + 1) * width for inputs, width in zip(below, widths, strict=True)]
+    sizes = [np.abs(machine.beta) for machines in layers for machine in machines]
+    large = sum(int(np.count_nonzero(size > EPSILON * size.max())) for size in sizes)
     scores = {
-        "width": top.width,
-        "log_likelihood": log_likelihood,
-        "aic": 2 * (sum(weights) + top.width - log_likelihood),
-        "aic_eps": 2 * (_large_coefficients(layers) + top.width - log_likelihood),
+        "aic": 2 * (sum(counts) + widths[-1] - fit),
+        "aic_eps": 2 * (large + widths[-1] - fit),
     }
-    if held_out is not None:
-        scores["loo"] = 2 * (sum(weights[:-1]) - bernoulli_log_likelihood(held_out, codes))
+    if held_out_fit is not None:
+        scores["loo"] = 2 * (sum(counts[:-1]) - held_out_fit)
     return scores
-
-
-def _large_coefficients(layers: Sequence[Layer]) -> int:
-    sizes = [np.abs(side.machine.beta) for layer in layers for side in layer.sides]
-    return sum(int(np.count_nonzero(size > EPSILON * size.max())) for size in sizes)

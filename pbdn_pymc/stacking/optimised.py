@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.layers import LayerInputs, Side
 from pbdn_pymc.network.machine import Machine, log_likelihood
 from pbdn_pymc.network.rows import CHUNK_CELLS, Matrix
 from pbdn_pymc.optimise.descent import Adam
@@ -15,7 +14,7 @@ from pbdn_pymc.optimise.find_map import find_map, refit
 from pbdn_pymc.optimise.objective import compiled_objective
 from pbdn_pymc.optimise.pruning import Refitted, fired, paying, weakest
 from pbdn_pymc.optimise.whitening import whitened, with_unit_spread
-from pbdn_pymc.stacking.trainer import Trained
+from pbdn_pymc.stacking.trainer import Task, Trained
 
 FIRST_B = 1.0
 """Where b is free, it starts here."""
@@ -78,14 +77,15 @@ class _PointTrainer:
     def runs(self) -> int:
         return 1
 
-    def merge(self, runs: Sequence[Machine], inputs: LayerInputs, y: np.ndarray) -> Trained:
-        return Trained(Side(runs[0]))
+    def merge(self, runs: Sequence[Machine], task: Task) -> Trained:
+        return Trained(runs[0])
 
 
 class MAPTrainer(_PointTrainer):
     """One ``pm.find_MAP`` at full width, then pruning and refitting."""
 
-    def run(self, inputs: LayerInputs, y: np.ndarray, rng: np.random.Generator) -> Machine:
+    def run(self, task: Task, rng: np.random.Generator) -> Machine:
+        inputs, y = task.inputs, task.y
         X, objective = inputs[:], compiled_objective(self.prior, self.max_hyperplanes)
 
         def refitted(machine: Machine) -> Refitted:
@@ -106,7 +106,8 @@ class SGDTrainer(_PointTrainer):
     batches: int | None
     batch_size: int | None
 
-    def run(self, inputs: LayerInputs, y: np.ndarray, rng: np.random.Generator) -> Machine:
+    def run(self, task: Task, rng: np.random.Generator) -> Machine:
+        inputs, y = task.inputs, task.y
         X = inputs[:] if len(y) * inputs.shape[1] <= 2 * CHUNK_CELLS else inputs
         rates = self._rates(len(y), len(inputs.below) + 1, inputs.shape[1])
         for attempt in range(ATTEMPTS):

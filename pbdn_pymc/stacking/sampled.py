@@ -7,12 +7,11 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.layers import LayerInputs, Side
 from pbdn_pymc.network.machine import Draws, Machine, Posterior, log_likelihood, probability
 from pbdn_pymc.network.rows import chunks
 from pbdn_pymc.optimise.projection import project
 from pbdn_pymc.sampling.ishm_chain import sample_chain
-from pbdn_pymc.stacking.trainer import Trained
+from pbdn_pymc.stacking.trainer import Task, Trained
 
 PROJECTION_DRAWS = 25
 TRUNCATED_DRAWS = 100
@@ -35,10 +34,11 @@ class GibbsTrainer:
     sweeps: int
     smooth: bool  # whether leave-one-out weights are Pareto-smoothed, which takes longer
 
-    def run(self, inputs: LayerInputs, y: np.ndarray, rng: np.random.Generator) -> Posterior:
+    def run(self, task: Task, rng: np.random.Generator) -> Posterior:
         return sample_chain(
-            inputs[:],
-            y,
+            task.inputs[:],
+            task.y,
+            weights=task.weights,
             prior=self.prior,
             max_hyperplanes=self.max_hyperplanes,
             draws=self.draws,
@@ -48,11 +48,11 @@ class GibbsTrainer:
             **self._sweep_options(),
         )
 
-    def merge(self, runs: Sequence[Posterior], inputs: LayerInputs, y: np.ndarray) -> Trained:
-        X = inputs[:]
+    def merge(self, runs: Sequence[Posterior], task: Task) -> Trained:
+        X, y = task.inputs[:], task.y
         posterior = Posterior(*(np.concatenate([getattr(run, n) for run in runs]) for n in _TRACED))
-        side = Side(self._machine(runs, posterior, X, y), posterior)
-        return Trained(side, leave_one_out(posterior, X, y, self.smooth))
+        machine = self._machine(runs, posterior, X, y)
+        return Trained(machine, posterior, leave_one_out(posterior, X, y, self.smooth))
 
     def _sweep_options(self) -> dict[str, object]:
         return {}
@@ -76,11 +76,11 @@ class GibbsTrainer:
 class PaperGibbsTrainer(GibbsTrainer):
     """The counts sweep with pruning. It stacks the best-fitting draw."""
 
-    def merge(self, runs: Sequence[Posterior], inputs: LayerInputs, y: np.ndarray) -> Trained:
-        side, held_out = super().merge(runs, inputs, y)
+    def merge(self, runs: Sequence[Posterior], task: Task) -> Trained:
+        machine, posterior, held_out = super().merge(runs, task)
         every = max(1, self.draws // PAPER_KEPT_DRAWS)
-        kept = (getattr(side.posterior, name)[:, ::every].copy() for name in _TRACED)
-        return Trained(Side(side.machine, Posterior(*kept)), held_out)
+        kept = (getattr(posterior, name)[:, ::every].copy() for name in _TRACED)
+        return Trained(machine, Posterior(*kept), held_out)
 
     def _sweep_options(self) -> dict[str, object]:
         return {"augmentation": "counts", "prune_every": PAPER_PRUNE_EVERY}

@@ -5,22 +5,33 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pbdn_pymc.network.layers import LayerInputs, Side
+from pbdn_pymc.network.layers import LayerInputs
+from pbdn_pymc.network.machine import Machine, Posterior
+
+
+class Task(NamedTuple):
+    """The rows of one iSHM: a class against the rest, at one layer."""
+
+    inputs: LayerInputs  # standardised
+    y: np.ndarray  # (rows,), boolean
+    weights: np.ndarray  # (rows,): how much each row counts
+    groups: np.ndarray  # (rows,): rows with the same code are held out together
 
 
 class Trained(NamedTuple):
-    """A fitted iSHM and, if it has a posterior, each training row's leave-one-out probability."""
+    """A fitted iSHM. The hyperplanes of `machine` feed the next layer."""
 
-    side: Side
-    held_out: np.ndarray | None = None
+    machine: Machine
+    posterior: Posterior | None = None
+    held_out: np.ndarray | None = None  # (rows,): P(y), had the fit not seen the row
 
 
 class Trainer(Protocol):
-    """Fits one iSHM to boolean y, as `runs` independent jobs and one that merges them."""
+    """Fits one iSHM, as `runs` independent jobs and one more that merges their results."""
 
     @property
     def runs(self) -> int: ...
 
-    def run(self, inputs: LayerInputs, y: np.ndarray, rng: np.random.Generator) -> Any: ...
+    def run(self, task: Task, rng: np.random.Generator) -> Any: ...
 
-    def merge(self, runs: Sequence[Any], inputs: LayerInputs, y: np.ndarray) -> Trained: ...
+    def merge(self, runs: Sequence[Any], task: Task) -> Trained: ...

@@ -1,0 +1,107 @@
+"""Output heads: from a layer's hidden units to class probabilities, or to a mean outcome."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pbdn_pymc.network.layers import Layer
+from pbdn_pymc.network.machine import Machine, probability
+
+NEWTON_STEPS = 6
+
+
+@dataclass(frozen=True)
+class NoisyOr:
+    """One iSHM for each class, called its side. A side fires if any of its own units does.
+
+    The layer's units are in the order of the sides.
+    """
+
+    r: np.ndarray  # (width,): each unit's weight in its side's rate
+    sizes: np.ndarray  # (sides,): how many units each side has
+    trust: float = 0.5  # see `pool`
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The side of each unit (width,)."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The matrix (sides, width) that turns hidden units into rates."""
+        return self.r * (self.owners == np.arange(len(self.sizes))[:, None])
+
+    def machines(self, layer: Layer) -> list[Machine]:
+        """Return each side as a machine on the layer's standardised inputs."""
+        ends = np.cumsum(self.sizes)[:-1]
+        return list(map(Machine, np.split(self.r, ends), np.split(layer.beta, ends)))
+
+    def rates(self, hidden: np.ndarray) -> np.ndarray:
+        """Return each side's lambda (rows, sides) for hidden units (rows, width)."""
+        return (self.weights @ hidden.T).T
+
+    def own(self, hidden: np.ndarray) -> np.ndarray:
+        """Return each side's probability of its own class (rows, sides)."""
+        return probability(self.rates(hidden))
+
+    def shares(self, hidden: np.ndarray) -> np.ndarray:
+        """Return each unit's share of its side's rate (rows, width)."""
+        parts = np.maximum(hidden * self.r, 1e-300)
+        totals = np.add.reduceat(parts, np.cumsum(self.sizes) - self.sizes, axis=1)
+        return parts / totals[:, self.owners]
+
+    def __call__(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the probability of each class (rows, classes)."""
+        return pool(self.own(hidden), self.trust)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A mean outcome that is linear in the hidden units or, with `log_link`, whose log is.
+
+    The linear part is cut off at `ceiling`, so that its exponential stays sensible on far rows.
+    """
+
+    weights: np.ndarray  # (width,)
+    intercept: float
+    log_link: bool = False
+    ceiling: float = np.inf
+
+    def __call__(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the mean outcome (rows, 1) for hidden units (rows, width)."""
+        linear = np.minimum(hidden @ self.weights + self.intercept, self.ceiling)[:, None]
+        return np.exp(linear) if self.log_link else linear
+
+
+type Head = NoisyOr | Linear
+
+
+def pool(own: np.ndarray, trust: float) -> np.ndarray:
+    """Turn each side's probability of its own class, (..., classes), into a distribution.
+
+    With two classes, each side gives an estimate of the second class's probability. They are
+    averaged, with the weight `trust` on the second side. More sides are `_reconciled`.
+    """
+    if own.shape[-1] > 2:
+        return _reconciled(own)
+    weights = np.array([1.0 - trust, trust])
+    return weights * own + weights[::-1] * (1.0 - own[..., ::-1])
+
+
+def _reconciled(own: np.ndarray) -> np.ndarray:
+    """Multiply every side's odds by the one factor that makes the probabilities sum to 1.
+
+    Dividing by the sum would take most from the surest side, and leave it underconfident.
+    """
+    own = own.clip(1e-100, 1 - 1e-12)
+    odds = own / (1.0 - own)
+    ranked = np.sort(odds, axis=-1)
+    # Newton's method starts from the factor that is exact for two sides.
+    odds /= np.sqrt(ranked[..., -1:] * ranked[..., :-1].sum(axis=-1, keepdims=True))
+    for _ in range(NEWTON_STEPS):
+        p = odds / (1.0 + odds)
+        excess = p.sum(axis=-1, keepdims=True) - 1.0
+        odds *= np.exp(-excess / ((p * (1.0 - p)).sum(axis=-1, keepdims=True) + 1e-12))
+    p = odds / (1.0 + odds)
+    return p / p.sum(axis=-1, keepdims=True)
