@@ -1,28 +1,22 @@
-"""Putting the user's names on a fitted network's inputs, units and subtypes."""
+"""Putting the user's names on a fitted network's inputs and units."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import column_or_1d
 
 from pbdn_pymc.network.heads import NoisyOr
 from pbdn_pymc.network.layers import read_levels
-from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
-from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables import targets
 
 
 def codes_among(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
-    """Return the position of each label among a fitted model's classes."""
-    labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list) else None))
-    if len(labels) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(labels)}.")
-    positions = {label: code for code, label in enumerate(classes.tolist())}
-    try:
-        return np.array([positions[label] for label in labels.tolist()])
-    except KeyError as error:
-        raise ValueError(f"y holds {error}, but the classes are {list(positions)}.") from None
+    """Return the position of each label among a fitted model's classes, one for each row."""
+    codes = targets.codes_among(classes, y)
+    if len(codes) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(codes)}.")
+    return codes
 
 
 def unit_index(head: NoisyOr, classes: np.ndarray) -> pd.MultiIndex:
@@ -42,22 +36,3 @@ def input_names(
         for index, head in enumerate(below)
     ]
     return [name for level in read_levels(levels) for name in level]
-
-
-def decoded(means: np.ndarray, encoder: TableEncoder) -> pd.DataFrame:
-    """Turn average features (rows, features) back into the user's columns. NaN stays a gap."""
-    if not encoder.columns:
-        return pd.DataFrame(means, columns=list(encoder.names))
-    ends = np.cumsum([len(column.names) for column in encoder.columns])
-    blocks = zip(encoder.columns, np.split(means, ends[:-1], axis=1), strict=True)
-    return pd.DataFrame({column.name: _cells(column, block) for column, block in blocks})
-
-
-def _cells(column: NumberColumn | CategoryColumn, block: np.ndarray) -> pd.Series:
-    first = pd.Series(block[:, 0])
-    if isinstance(column, NumberColumn):
-        seconds = (first * pd.Timedelta(days=1).total_seconds()).round()
-        return pd.to_datetime(seconds, unit="s") if column.is_date else first
-    shares = np.hstack([1.0 - block, block]) if len(column.levels) == 2 else block
-    spelled = [{MISSING: "(missing)", OTHER: "(rare)"}.get(each, each) for each in column.levels]
-    return pd.Series(np.array(spelled)[shares.argmax(axis=1)], dtype="str").where(first.notna())
