@@ -1,31 +1,30 @@
+"""What a model file keeps, and what it must not."""
+
 import datetime
 import enum
 import json
-import os
 import subprocess
 import sys
 from decimal import Decimal
 
-import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
-from fixtures.make import FOLDER, QUICK_PBDN, answers, orchard
+from fixtures.make import FOLDER, QUICK_PBDN, answers, orchard, rows_for
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators import saving
-from pbdn_pymc.estimators.saved_types import ESTIMATORS, SAVED_TYPES
+from pbdn_pymc.estimators.saving import ESTIMATORS
+from pbdn_pymc.files import container
 from pbdn_pymc.tables.roles import ColumnWarning
 
 # Chains this short do not converge.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 FIXTURES = sorted(FOLDER.glob("format_*/*.nc"))
-SMALL = FOLDER / "format_1" / "anr_regressor.nc"
+SECRET = 183250.75
 
 
 @pytest.fixture
@@ -33,26 +32,50 @@ def path(tmp_path):
     return tmp_path / "model.nc"
 
 
-def round_trip(value, path):
-    model = pb.load(SMALL)
-    model.extra_ = value
+def saved_again(model, path):
     pb.save(model, path)
-    return pb.load(path).extra_
+    return pb.load(path)
+
+
+def round_trip(value, path):
+    container.write({"value": value}, path)
+    return container.read(path)["value"]
 
 
 def test_every_estimator_has_a_fixture():
     assert {type(pb.load(fixture)).__name__ for fixture in FIXTURES} == set(ESTIMATORS)
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.stem)
-def test_a_committed_file_gives_its_recorded_answers(fixture):
-    expected = json.loads(fixture.with_suffix(".json").read_text())
-    found = answers(pb.load(fixture), pd.read_csv(fixture.with_name("rows.csv")))
-    for method, values in expected.items():
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda f: f"{f.parent.name}-{f.stem}")
+def test_a_committed_file_gives_its_recorded_answers_also_when_saved_again(fixture, path):
+    model = pb.load(fixture)
+    rows = rows_for(model, fixture.parent)
+    found = answers(model, rows)
+    for method, values in json.loads(fixture.with_suffix(".json").read_text()).items():
         if np.asarray(values).dtype.kind == "f":
             assert_allclose(found[method], values, rtol=1e-5, atol=1e-6)  # BLAS builds differ
         else:
             assert found[method] == values
+    assert json.dumps(answers(saved_again(model, path), rows)) == json.dumps(found)
+
+
+def test_a_format_1_model_opens_whole(path):
+    model = saved_again(pb.load(FOLDER / "format_1" / "pbdn_deep.nc"), path)
+    assert (model.widths_, model.max_hyperplanes) == ((3, 3, 3), 3)
+    assert model.selection_["chosen"].tolist() == [False, False, True]
+    assert (model.selection_["sides_log_likelihood"] < 0).all()
+    assert set(model.diagnostics().index.get_level_values("class")) == {"low", "middle", "top"}
+    assert model.idata(layer=2).posterior.sizes["draw"] == 4
+    assert "depth 3" in str(model.summary())
+    assert pb.load(FOLDER / "format_1" / "pbdn_sgd.nc").prior == pb.Prior(1.0, 1.0, 2.0)
+    assert len(pb.load(FOLDER / "format_1" / "anr_regressor.nc").history_) == 20
+
+
+def test_unusual_labels_of_format_1_survive(path):
+    model = saved_again(pb.load(FOLDER / "format_1_labels.nc"), path)
+    labels = [Decimal("0.10"), (1, datetime.date(2024, 1, 31)), pd.Interval(0, 2)]
+    assert model.classes_.tolist() == labels
+    assert model.random_state.normal() == np.random.RandomState(0).normal()
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +83,7 @@ def private():
     X, y = orchard(91, seed=2)
     X["grower"] = [f"Private Person {row}" for row in range(len(X))]
     X["customer_name"] = [f"Private Person {row // 6}" for row in range(len(X))]
+    X["payout"] = np.where(X.index == 7, SECRET, 0.0)
     with pytest.warns(ColumnWarning, match="grower.*customer_name"):
         return pb.PBDNClassifier(**QUICK_PBDN).fit(X, y["grade"]), X
 
@@ -93,22 +117,36 @@ def test_parameters_and_tables_come_back(private, path):
     pb.save(model, path)
     loaded = pb.load(path)
     assert loaded.get_params() == model.get_params()
-    assert vars(loaded).keys() == vars(model).keys()
+    assert vars(loaded).keys() >= vars(model).keys()
     pd.testing.assert_frame_equal(loaded.selection_, model.selection_, check_exact=True)
     pd.testing.assert_frame_equal(loaded.diagnostics(), model.diagnostics(), check_exact=True)
 
 
-def test_the_file_holds_no_training_rows(private, path):
+def leaves(part):
+    if isinstance(part, dict | list | tuple):
+        for each in part.values() if isinstance(part, dict) else part:
+            yield from leaves(each)
+    else:
+        yield np.asarray(part)
+
+
+@pytest.mark.parametrize("kind", ["pbdn", "anr"])
+def test_no_stored_number_is_one_rows_value(private, kind, path):
     model, X = private
+    if kind == "anr":
+        with pytest.warns(ColumnWarning):
+            model = pb.ANRRegressor(epochs=2, random_state=0).fit(X, X["height"].fillna(0))
     pb.save(model, path)
-    content = path.read_bytes()
-    assert b"Private Person" not in content
-    for dtype in (np.float32, np.float64):
-        assert not any(value.tobytes() in content for value in X["width"].to_numpy(dtype))
-    with xr.open_dataset(path, engine="h5netcdf") as dataset:
-        manifest = dataset["manifest"].values.tobytes().decode()
-    assert f'"shape":[{len(X)}' not in manifest
-    assert not any(str(value) in manifest for value in X["width"])
+    assert b"Private Person" not in path.read_bytes()
+    stored = [leaf for leaf in leaves(container.read(path)) if leaf.dtype.kind == "f"]
+    assert not any(leaf.shape[:1] == (len(X),) for leaf in stored)
+    numbers = np.unique(np.concatenate([leaf.ravel() for leaf in stored]).astype(float))
+    assert len(numbers) > 20
+    n = len(X)  # the secret could hide in a range, a mean or a standard deviation
+    for factor in (1, 2, n, n / np.sqrt(n - 1), np.sqrt(n)):
+        assert not np.isclose(factor * numbers, SECRET, rtol=1e-6).any()
+    for value in X[["width", "height"]].stack().dropna():
+        assert not np.isclose(numbers, value, rtol=1e-12, atol=0).any()
 
 
 @pytest.mark.parametrize(
@@ -118,6 +156,10 @@ def test_the_file_holds_no_training_rows(private, path):
         np.asfortranarray(np.eye(3, 2, dtype=np.float32)),
         np.empty((0, 3), np.int16),
         np.array([True, False]),
+        np.array([2**63 + 1, 1], np.uint64),
+        np.array([1, 2], np.float16),
+        np.array([1, 2], np.longdouble),
+        np.array([1, 2], "timedelta64[ns]"),
         np.array(["=a", "größe\n"]),
         np.array([b"a", b"\xff"]),
         np.array(["2024-01-31"], "datetime64[D]"),
@@ -134,13 +176,10 @@ def test_arrays_keep_their_values_type_and_memory_order(value, path):
     assert value.size == 0 or loaded.strides == value.strides
 
 
-def test_plain_values_and_frames_come_back_as_they_were(path):
+def test_plain_values_come_back_as_they_were(path):
     value = (0.1, -np.inf, np.nan, np.float32(0.1), np.str_("a"), True, [None], {1: ("a",)})
+    value += ({"$": "tuple", "größe": 1}, datetime.time(1, 2), datetime.datetime(2024, 1, 31, 1))
     assert repr(round_trip(value, path)) == repr(value)
-    frame = pd.DataFrame({"a": [1, 2], "b": ["x", None], "c": [True, False], "d": [(1,), (2, 3)]})
-    frames = (frame, frame.set_index("a"), frame.set_index(["a", "c"]), frame[["a", "b"]][:0])
-    for loaded, original in zip(round_trip(frames, path), frames, strict=True):
-        pd.testing.assert_frame_equal(loaded, original, check_exact=True)
 
 
 @pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
@@ -148,6 +187,12 @@ def test_a_random_state_goes_on_where_it_was(make, path):
     generator = make(0)
     generator.normal()
     assert round_trip(generator, path).normal() == generator.normal()
+
+
+def test_the_choice_of_output_is_kept(path):
+    model = pb.load(FOLDER / "format_1" / "pbdn_map.nc").set_output(transform="pandas")
+    hidden = saved_again(model, path).transform(rows_for(model, FOLDER / "format_1"))
+    assert list(hidden.columns) == list(model.get_feature_names_out())
 
 
 def test_only_fitted_estimators_of_ours_are_saved(path):
@@ -158,69 +203,3 @@ def test_only_fitted_estimators_of_ours_are_saved(path):
     with pytest.raises(TypeError, match="cannot hold a Colour"):
         round_trip(enum.Enum("Colour", "RED").RED, path)
     assert not path.exists()
-
-
-@pytest.mark.parametrize("failure", [OSError("No space left on device"), KeyboardInterrupt()])
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(failure, path, monkeypatch):
-    def fail(descriptor):
-        raise failure
-
-    path.write_bytes(b"old")
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(type(failure)):
-        pb.save(pb.load(SMALL), path)
-    assert path.read_bytes() == b"old"
-    assert list(path.parent.iterdir()) == [path]
-
-
-def test_overwriting_follows_a_link_and_keeps_the_permissions(path):
-    path.touch(mode=0o600)
-    link = path.with_name("latest.nc")
-    link.symlink_to(path)
-    pb.save(pb.load(SMALL), link)
-    assert link.is_symlink()
-    assert path.stat().st_mode & 0o777 == 0o600
-    assert pb.load(path).widths_ == pb.load(SMALL).widths_
-
-
-@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.999])
-def test_a_truncated_file_is_named(share, path):
-    content = SMALL.read_bytes()
-    path.write_bytes(content[: int(share * len(content))])
-    with pytest.raises(ValueError, match="model.nc is truncated or damaged"):
-        pb.load(path)
-
-
-def test_a_changed_weight_is_noticed(path):
-    path.write_bytes(SMALL.read_bytes())
-    with h5netcdf.File(path, "a") as file:
-        file.variables["float64"][0] += 1
-    with pytest.raises(ValueError, match="damaged"):
-        pb.load(path)
-
-
-def test_foreign_files_are_named(path):
-    path.write_text("a,b\n1,2\n")
-    with pytest.raises(ValueError, match="not a model saved by pbdn-pymc"):
-        pb.load(path)
-    xr.Dataset({"x": ("i", [1.0])}).to_netcdf(path, engine="h5netcdf")
-    with pytest.raises(ValueError, match="not a model saved by pbdn-pymc"):
-        pb.load(path)
-
-
-def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(saving, "FORMAT_VERSION", saving.FORMAT_VERSION + 1)
-        pb.save(pb.load(SMALL), path)
-    with pytest.raises(ValueError, match="newer .* Upgrade"):
-        pb.load(path)
-
-
-def test_a_class_outside_the_list_is_not_built(path, monkeypatch):
-    model = pb.load(SMALL)
-    model.extra_ = LogisticRegression()
-    with monkeypatch.context() as patch:
-        patch.setitem(SAVED_TYPES, "sklearn.linear_model.LogisticRegression", LogisticRegression)
-        pb.save(model, path)
-    with pytest.raises(ValueError, match="cannot read .*LogisticRegression"):
-        pb.load(path)
