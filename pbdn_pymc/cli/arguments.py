@@ -5,6 +5,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
+_TABLE = "a CSV, Parquet or .xlsx file"
+_MODEL = "a file written by pbdn fit or pb.save"
+_EXPOSURE = "the time or size over which each count arises"
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -22,17 +26,28 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_fit(commands.add_parser("fit", help="fit a model to a table, report on it and save it"))
     _add_predict(commands.add_parser("predict", help="write a saved model's predictions as CSV"))
+    _add_report(commands.add_parser("report", help="write an HTML page about a saved model"))
     return root
 
 
 def _add_fit(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("data", type=Path, help="a CSV or Parquet file")
+    add("data", type=Path, help=_TABLE)
     add("--target", required=True, metavar="COLUMN", help="the column to predict")
     add("--out", required=True, type=Path, metavar="MODEL", help="the file to save the model in")
-    add("--model", choices=("pbdn", "anr"), help="default: pbdn to classify, anr to regress")
+    add("--model", choices=("pbdn", "anr"), default="pbdn", help="default: %(default)s")
     add("--task", choices=("classify", "regress"), help="default: judged from the target")
-    add("--inference", choices=("gibbs", "map", "sgd"), help="how pbdn is fitted (default: gibbs)")
+    add(
+        "--inference", choices=("gibbs", "map", "sgd"), help="of a pbdn classifier (default: gibbs)"
+    )
+    add(
+        "--likelihood",
+        choices=("normal", "student_t", "poisson", "negative_binomial"),
+        help="of a pbdn regressor (default: normal, or negative_binomial with --exposure)",
+    )
+    add("--exposure", metavar="COLUMN", help=_EXPOSURE)
+    add("--weight", metavar="COLUMN", help="how much each row counts")
+    add("--groups", metavar="COLUMN", help="says which rows belong to one subject")
     add(
         "--holdout",
         type=_share,
@@ -52,22 +67,48 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
 
 def _add_predict(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("model", type=Path, help="a file written by pbdn fit or pb.save")
-    add("data", type=Path, help="a CSV or Parquet file")
+    add("model", type=Path, help=_MODEL)
+    add("data", type=Path, help=_TABLE)
     add("--out", type=Path, metavar="CSV", help="default: standard output")
     add("--keep", **_many("COLUMN"), help="columns to copy to the output, such as an identifier")
+    add(
+        "--interval",
+        type=_probability,
+        nargs="?",
+        const=0.9,
+        metavar="PROB",
+        help="add intervals with this probability, or %(const)s",
+    )
+    add(
+        "--threshold",
+        type=_probability,
+        metavar="PROB",
+        help="of two classes, predict the positive one from this probability up",
+    )
+    add("--positive", metavar="LABEL", help="the class for --threshold (default: the second)")
+    add("--exposure", metavar="COLUMN", help=f"{_EXPOSURE} (default: as in the fit)")
+    _add_reading(command)
+
+
+def _add_report(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", type=Path, help=_MODEL)
+    add("data", type=Path, help=_TABLE)
+    add("--out", type=Path, default=Path("pbdn_report.html"), help="default: %(default)s")
+    add("--target", metavar="COLUMN", help="the true outcomes (default: as in the fit)")
+    add("--exposure", metavar="COLUMN", help=f"{_EXPOSURE} (default: as in the fit)")
     _add_reading(command)
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading the table").add_argument
-    add("--sep", type=_separator, help="a character, or 'tab' (default: judged from the header)")
-    add("--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--sep", type=_separator, help="a character, or 'tab' (default: found in the file)")
+    add("--encoding", help="such as cp1252 (default: UTF-8 or UTF-16)")
     add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")
-    add("--decimal", choices=(".", ","), default=".", metavar="MARK", help="'.' (default) or ','")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', where both could be")
     add("--thousands", choices=tuple(".,' "), metavar="MARK", help="as in 1,200 or 1.200")
     add("--missing", **_many("TEXT"), help="more texts that stand for a gap")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, for dates not in ISO form")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
 
 
 def _many(metavar: str) -> dict[str, Any]:
@@ -83,6 +124,12 @@ def _count(text: str) -> int:
 def _share(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or float(text) >= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to below 1")
+    return float(text)
+
+
+def _probability(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1")
     return float(text)
 
 

@@ -11,65 +11,81 @@ import pandas as pd
 from sklearn.base import clone
 
 import pbdn_pymc as pb
-from pbdn_pymc.cli.interrupts import fit_whole, rescue_path
-from pbdn_pymc.cli.report import architecture, held_out_scores, say
-from pbdn_pymc.cli.training import Training, read_training
+from pbdn_pymc.cli.printing import architecture, held_out_scores, say
+from pbdn_pymc.cli.training import Examples, read_examples
 from pbdn_pymc.cli.writing import check_destination
 from pbdn_pymc.tables import cells
 from pbdn_pymc.tables.columns import CategoryColumn
+from pbdn_pymc.tables.holdout import held_out
 from pbdn_pymc.tables.roles import ColumnWarning
+from pbdn_pymc.tables.training import subjects
 
 MAY_CHANGE_ON_RESUMING = {"depth", "max_depth", "n_jobs", "progressbar", "warm_start"}
 
 
 def run(args: argparse.Namespace) -> None:
     check_destination(args.out, args.data)
-    training = read_training(args)
-    model = _estimator(args, training.classify)
+    examples = read_examples(args)
+    model = _estimator(args, examples.classify)
     if args.resume:
         model = _resumed(model, args.resume)
-    _describe(training, args.target)
-    X, y = _settled(training), training.y
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ColumnWarning)  # reading the table has given them
-        fit_whole(model, X, y, rescue_path(args.out))
+    _describe(examples, args.target)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # given on reading
+            model.fit(_settled(examples, dates=False), examples.y, **examples.beside)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(_rescue(model, args.out)) from None
     if args.resume:
         model.set_params(warm_start=False)
     pb.save(model, args.out)
     say("Model", architecture(model))
     say("Saved", str(args.out))
-
-    test = _held_out_rows(training, args.holdout, args.seed)
-    if test.any():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # they would not be about the saved model
-            trial = fit_whole(clone(model), X[~test], y[~test])
-        say("Held out", held_out_scores(trial, X[test], y[test]))
-    elif args.holdout:
-        say("Held out", "too few rows to hold any out")
+    if args.holdout:
+        say("Held out", _trial(clone(model), examples, args.holdout, args.seed))
 
 
 def _estimator(args: argparse.Namespace, classify: bool) -> Any:
-    if not classify and (args.model == "pbdn" or args.inference):
-        raise ValueError(
-            f"{args.target!r} is read as a quantity, but pbdn only classifies. Give --model anr, "
-            "or --task classify if its values are classes."
-        )
-    if args.model == "anr" and args.inference:
-        raise ValueError("--inference applies to --model pbdn only.")
-    if classify and args.model != "anr":
+    applies = {
+        "inference": (classify and args.model == "pbdn", "classes"),
+        "likelihood": (not classify and args.model == "pbdn", "a quantity"),
+        "exposure": (not classify and args.model == "pbdn", "counts"),
+    }
+    for option, (allowed, target) in applies.items():
+        if getattr(args, option) and not allowed:
+            raise ValueError(
+                f"--{option} applies only to --model pbdn with {target} as the target. "
+                f"{args.target!r} is read as {'classes' if classify else 'a quantity'}; see --task."
+            )
+    model: Any
+    if args.model == "anr":
+        model = pb.ANRClassifier() if classify else pb.ANRRegressor()
+    elif classify:
         model = pb.PBDNClassifier(inference=args.inference or "gibbs", n_jobs=args.jobs)
     else:
-        model = pb.ANRClassifier() if classify else pb.ANRRegressor()
+        likelihood = args.likelihood or ("negative_binomial" if args.exposure else "normal")
+        model = pb.PBDNRegressor(likelihood=likelihood, n_jobs=args.jobs)
     return model.set_params(**{"random_state": args.seed} | dict(map(_parameter, args.set)))
 
 
+def _rescue(model: Any, out: Path) -> str:
+    """Save what an interrupted fit has finished, never to `out` itself, and say how to go on."""
+    if not model.__sklearn_is_fitted__():
+        return ""
+    path = out.with_name(f"{out.stem}.unfinished{out.suffix}")
+    pb.save(model, path)
+    if "warm_start" not in model.get_params():
+        return f"The network so far is in {path}."
+    return f"What was finished is in {path}. To go on, repeat the command with --resume {path}"
+
+
 def _resumed(model: Any, path: Path) -> Any:
-    """Return the saved classifier, set to go on with the options that `model` has."""
-    saved = pb.load(path)
-    if not all(isinstance(each, pb.PBDNClassifier) for each in (saved, model)):
-        raise ValueError("--resume applies to --model pbdn only, and to the files that it saves.")
-    before, now = saved.get_params(), model.get_params()
+    """Return the saved estimator, set to go on with the options that `model` has."""
+    saved, now = pb.load(path), model.get_params()
+    if "warm_start" not in now:
+        raise ValueError("--resume applies only to --model pbdn.")
+    if type(saved) is not type(model):
+        raise ValueError(f"{path} holds a {type(saved).__name__}, not a {type(model).__name__}.")
+    before = saved.get_params()
     for name in sorted(before.keys() - MAY_CHANGE_ON_RESUMING):
         if before[name] != now[name]:
             raise ValueError(
@@ -89,38 +105,46 @@ def _parameter(assignment: str) -> tuple[str, Any]:
         return name, value
 
 
-def _describe(training: Training, target: str) -> None:
-    encoder = training.encoder
-    skipped = training.n_without_target
-    say("Rows", f"{len(training.y):,} used, {skipped:,} left out for having no target")
+def _describe(examples: Examples, target: str) -> None:
+    encoder = examples.encoder
+    skipped = examples.n_without_target
+    say("Rows", f"{len(examples.y):,} used, {skipped:,} left out for having no target")
     say("Columns", f"{len(encoder.columns):,} used, as {len(encoder.names):,} features")
-    if training.classify:
-        counts = pd.Series(training.y).value_counts()
+    if examples.classify:
+        counts = pd.Series(examples.y).value_counts()
         listed = ", ".join(f"{label!r} ({n:,})" for label, n in counts.head(30).items())
         more = ", ..." if len(counts) > 30 else ""
         say("Target", f"{target}, {len(counts):,} classes: {listed}{more}")
     else:
-        say("Target", f"{target}, a quantity from {training.y.min():g} to {training.y.max():g}")
+        say("Target", f"{target}, a quantity from {examples.y.min():g} to {examples.y.max():g}")
 
 
-def _settled(training: Training) -> pd.DataFrame:
-    """Return the used columns, typed so that part of the rows is read as all of them were."""
+def _settled(examples: Examples, dates: bool) -> pd.DataFrame:
+    """Return the used columns, typed so that part of the rows is read as all of them were.
+
+    Dates stay text unless `dates` is set, so that the saved model learns their format.
+    """
     columns = {}
-    for role in training.encoder.columns:
-        column = training.X[role.name].reset_index(drop=True)
+    for role in examples.encoder.columns:
+        column = examples.X[role.name].reset_index(drop=True)
         if isinstance(role, CategoryColumn):
             columns[role.name] = cells.as_text(column).astype("category")
         else:
-            columns[role.name] = column if role.is_date else pd.Series(cells.read_numbers(column))
+            columns[role.name] = column if role.is_date and not dates else role.read(column)
     return pd.DataFrame(columns)
 
 
-def _held_out_rows(training: Training, share: float, seed: int) -> np.ndarray:
-    """Mark a random share of each class, leaving every class a row to be learnt from."""
-    rng = np.random.default_rng(seed)
-    test = np.zeros(len(training.y), dtype=bool)
-    groups = pd.factorize(training.y)[0] if training.classify else np.zeros(len(test))
-    for group in np.unique(groups):
-        rows = rng.permutation(np.flatnonzero(groups == group))
-        test[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
-    return test
+def _trial(model: Any, examples: Examples, share: float, seed: int) -> str:
+    """Fit without a share of the rows and score on them. Copies and groups stay on one side."""
+    X, y, beside = _settled(examples, dates=True), examples.y, examples.beside
+    counted = np.asarray(beside.get("sample_weight", np.ones(len(y))) > 0)
+    X, y, beside = X[counted], y[counted], {name: v[counted] for name, v in beside.items()}
+    classes = pd.factorize(y)[0] if examples.classify else None
+    together = subjects(X, y, beside.get("groups"))
+    test = held_out(together, share, np.random.default_rng(seed), classes)
+    if not test.any():
+        return "too few rows or groups to hold any out"
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # not the saved model's
+        model.fit(X[~test], y[~test], **{name: v[~test] for name, v in beside.items()})
+        scoring = {name: v[test].to_numpy() for name, v in beside.items() if name != "groups"}
+        return held_out_scores(model, X[test], y[test], **scoring)

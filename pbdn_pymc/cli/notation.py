@@ -1,46 +1,100 @@
-"""Rewriting gaps, numbers and dates from the notation that the options declare."""
+"""Rewriting a file's gaps, numbers and dates in the plain notation that the estimators read."""
 
 import argparse
 import re
+from collections.abc import Collection
 
 import pandas as pd
 
 from pbdn_pymc.tables import cells
 
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACERS = "'’ \u00a0\u2009\u202f"  # these group digits, whichever the decimal mark is
 
-def in_plain_notation(table: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:
-    """Apply --missing, --date-format, --decimal and --thousands to the text columns."""
-    if args.decimal == args.thousands:
+
+def in_plain_notation(
+    table: pd.DataFrame, args: argparse.Namespace, verbatim: Collection[str] = ()
+) -> pd.DataFrame:
+    """Apply --missing and --date-format, and spell every number with a point and no groups.
+
+    The `verbatim` columns hold categories, so "1,2" in them is not a number.
+    """
+    if args.decimal and args.decimal == args.thousands:
         raise ValueError(f"--decimal and --thousands cannot both be {args.decimal!r}.")
-    table = table.copy()
-    for position, (_, column) in enumerate(table.items()):
-        if isinstance(column.dtype, pd.StringDtype):
-            table.isetitem(position, _rewrite(column, args))
-    return table
+    columns = [_with_dates(_with_gaps(column, args), args) for _, column in table.items()]
+    readings = {
+        position: found
+        for position, column in enumerate(columns)
+        if column.name not in verbatim and (found := _readings(column)) is not None
+    }
+    declared = {args.decimal, _OTHER_MARK.get(args.thousands)} - {None}
+    in_file = set().union(*map(_evident_marks, readings.values()))
+    for position, found in readings.items():
+        marks = declared or _evident_marks(found) or in_file
+        numbers = _chosen(found, marks, columns[position], table.attrs.get("separator", ","), args)
+        columns[position] = _with_gaps(columns[position].mask(numbers.notna(), numbers), args)
+    return pd.concat(columns, axis="columns") if columns else table
 
 
-def _rewrite(text: pd.Series, args: argparse.Namespace) -> pd.Series:
-    text = text.mask(text.isin(args.missing))
-    if args.date_format:
-        dates = pd.to_datetime(text, format=args.date_format, errors="coerce", utc=True)
-        if 2 * dates.notna().sum() >= len(cells.filled(cells.as_text(text))):
-            text = text.mask(dates.notna(), dates.astype("str"))
-    if args.decimal == "." and args.thousands is None:
-        return text
-    if args.thousands is None:
-        _refuse_possible_thousands(text, args)
-    mark = "[ \u00a0\u202f]" if args.thousands == " " else re.escape(args.thousands or "")
-    whole = rf"[1-9]\d{{0,2}}({mark}\d{{3}})+|\d*"
-    numbers = text.str.fullmatch(rf"[-+−]?({whole})({re.escape(args.decimal)}\d+)?([eE][-+]?\d+)?")
-    ungrouped = text.str.replace(mark, "", regex=True) if mark else text
-    return text.mask(numbers, ungrouped.str.replace(args.decimal, "."))
+def _with_gaps(column: pd.Series, args: argparse.Namespace) -> pd.Series:
+    """Blank the cells that spell one of --missing, or that have the value of one."""
+    if not args.missing:
+        return column
+    text = column.astype("str").str.strip()
+    values = cells.parse_numbers(pd.Series(args.missing, dtype="str")).dropna()
+    return column.mask(text.isin(args.missing) | cells.parse_numbers(text).isin(values))
 
 
-def _refuse_possible_thousands(text: pd.Series, args: argparse.Namespace) -> None:
-    """Beside decimal commas, 1.234 is more likely a thousand than one."""
-    grouped = text[text.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}")]
-    if len(grouped):
+def _with_dates(column: pd.Series, args: argparse.Namespace) -> pd.Series:
+    if not (args.date_format and isinstance(column.dtype, pd.StringDtype)):
+        return column
+    dates = pd.to_datetime(column, format=args.date_format, errors="coerce", utc=True)
+    return column.mask(dates.notna(), dates.astype("str")) if _mostly(dates, column) else column
+
+
+def _mostly(read: pd.Series, column: pd.Series) -> bool:
+    """Tell whether at least half of the column's filled cells could be read."""
+    return 2 * read.notna().sum() >= len(cells.filled(cells.as_text(column)))
+
+
+def _readings(column: pd.Series) -> pd.DataFrame | None:
+    """Return each cell's plain spelling if "." is the decimal mark, and if "," is; or NaN.
+
+    The result is None unless this is text that spells numbers with some mark in them.
+    """
+    if not isinstance(column.dtype, pd.StringDtype):
+        return None
+    text, found = column.astype("str"), {}
+    if not text.str.contains(rf"\d[.,{_SPACERS}]|[.,]\d").any():
+        return None
+    for decimal, other in _OTHER_MARK.items():
+        group = f"[{other}{_SPACERS}]"
+        whole = rf"[1-9]\d{{0,2}}({group}\d{{3}})+|\d*"
+        fits = text.str.fullmatch(rf"[-+−]?({whole})({re.escape(decimal)}\d+)?([eE][-+]?\d+)?")
+        plain = text.where(fits & (text != "")).str.replace(group, "", regex=True)
+        found[decimal] = plain.str.replace(decimal, ".")
+    return pd.DataFrame(found) if _mostly(found["."].fillna(found[","]), text) else None
+
+
+def _evident_marks(found: pd.DataFrame) -> set[str]:
+    """Return the decimal marks that some cell cannot be read without, as "1,5" needs the comma."""
+    fits = found.notna()
+    return {mark for mark, other in _OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
+
+
+def _chosen(
+    found: pd.DataFrame, marks: set[str], text: pd.Series, separator: str, args: argparse.Namespace
+) -> pd.Series:
+    """Return the reading under the one known decimal mark, or refuse a cell that has two."""
+    if len(marks) == 1:
+        return found[next(iter(marks))]
+    open_cells = text[found.notna().all(axis="columns") & (found["."] != found[","])]
+    if separator == "," and not marks:  # where commas divide the fields, a point is decimal
+        open_cells = open_cells[open_cells.str.contains(",")]
+    if len(open_cells):
+        row = open_cells.index[0]
         raise ValueError(
-            f"{args.data}, row {grouped.index[0]}: {grouped.iloc[0]!r} in column {text.name!r} is "
-            "ambiguous beside decimal commas. Give --thousands . if its point groups digits."
+            f"{args.data}, row {row}: {text[row]!r} in column {text.name!r} is ambiguous. Give "
+            f"--decimal . to read it as {found['.'][row]}, or --decimal , for {found[','][row]}."
         )
+    return found["."].fillna(found[","])

@@ -1,48 +1,54 @@
-"""Reading a CSV or Parquet file into a frame whose index holds the file's row numbers."""
+"""Reading a CSV, Parquet or Excel file into a frame whose index holds the file's row numbers."""
 
 import argparse
-import csv
-import io
 import re
-import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 import pandas as pd
 
+from pbdn_pymc.cli.header import LINES_SEARCHED, header_position
 from pbdn_pymc.tables import cells
-from pbdn_pymc.tables.encoding import some
 
-SEPARATORS = ",;\t|"
-LAYOUT_HINT = (
-    "If there are lines above the header, give --skip-rows; if the separator is misjudged, "
-    "--sep; if the file is UTF-16, --encoding."
-)
 _REMEDIES = {
     "stray": "Correct it, or declare it a gap with --missing.",
     "infinite": "Correct it, or declare it a gap, as in --missing inf.",
-    "notation": "Give --decimal , for decimal commas or --thousands for grouped digits, and "
-    "remove any units.",
+    "notation": "Remove any units, and give its marks with --decimal and --thousands.",
     "date": "Correct it, or give its form, such as --date-format %d/%m/%Y.",
 }
 
 
-def read_table(args: argparse.Namespace) -> pd.DataFrame:
-    """Return the table without its empty rows. The cells of a CSV file stay text."""
-    parquet = args.data.suffix.lower() in (".parquet", ".pq")
-    table = _read_parquet(args.data) if parquet else _read_csv(args)
+def read_table(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame:
+    """Return the table in ``args.data``, whose header is the row that names the `wanted` columns.
+
+    Empty rows are left out. The cells of a CSV file stay text, and ``attrs["separator"]`` says
+    what divided them.
+    """
+    suffix = args.data.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        table = _read_parquet(args.data)
+    elif suffix in (".xlsx", ".xlsm"):
+        table = _read_excel(args, wanted)
+    else:
+        from pbdn_pymc.cli.delimited import read_delimited  # imports DuckDB
+
+        rows, separator = read_delimited(args, wanted)
+        table = _under_header(rows)
+        table.attrs["separator"] = separator
     if table.empty:
         raise ValueError(f"{args.data} has no rows of data.")
-    _refuse_totals(table, args.data)
+    _refuse_other_rows(table, args.data)
     return table
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
     with path.open("rb") as file:
-        try:
-            table = pd.read_parquet(file)
-        except ValueError as error:
+        try:  # with NumPy's types, a gap would turn long integers into rounded floats
+            table = pd.read_parquet(file, dtype_backend="numpy_nullable")
+        except (OSError, ValueError) as error:
             raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
     named = [name for name in table.index.names if name is not None and name not in table]
     table = table.reset_index(level=named) if named else table
@@ -50,80 +56,45 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.rename(columns=lambda name: str(name).strip())
 
 
-def _read_csv(args: argparse.Namespace) -> pd.DataFrame:
-    try:
-        text = args.data.read_text(encoding=args.encoding)
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"{args.data} cannot be read as text ({error}). Give a CSV or Parquet file, or its "
-            "encoding, such as --encoding cp1252 or --encoding utf-16."
-        ) from None
-    lines = enumerate(io.StringIO(text))
-    above, header = next(((n, s) for n, s in lines if n >= args.skip_rows and s.strip()), (0, ""))
-    if not header:
-        raise ValueError(f"{args.data} is empty{' after --skip-rows' if args.skip_rows else ''}.")
-    try:
-        rows = pd.read_csv(
-            io.StringIO(text),
-            sep=args.sep or max(SEPARATORS, key=re.sub('"[^"]*"', "", header).count),
-            engine="python",  # the C engine reads an absent field as an empty one
-            header=None,
-            skiprows=above,
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except (csv.Error, ValueError) as error:
-        raise ValueError(f"{args.data} is not a regular table: {error}. {LAYOUT_HINT}") from None
-    return _under_header(rows.set_axis(rows.index + above + 1), args.data)
+def _read_excel(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame:
+    """Return the first sheet as text, with its numbers and dates spelled as Python does."""
+    with args.data.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            sheet = pd.read_excel(
+                file, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
+            )
+        except (BadZipFile, LookupError, OSError, SyntaxError, ValueError) as error:
+            raise ValueError(f"{args.data} cannot be read as a workbook: {error}") from None
+    sheet = sheet.set_axis(sheet.index + 1).iloc[args.skip_rows :]
+    if sheet.empty:
+        return sheet
+    text = sheet.astype("str").fillna("")
+    header = header_position(text.head(LINES_SEARCHED).to_numpy().tolist(), wanted)
+    return _under_header(text.iloc[header:])
 
 
-def _under_header(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Name the columns by the first row, and drop what is empty. NaN marks an absent field."""
-    rows = rows.apply(lambda column: column.str.strip().str.normalize("NFC"))
-    written = rows.notna() & (rows != "")
+def _under_header(rows: pd.DataFrame) -> pd.DataFrame:
+    """Name the columns by the first row, and drop the rows and columns that are empty."""
+    rows = rows.fillna("").apply(lambda column: column.str.strip().str.normalize("NFC"))
+    written = rows != ""
     rows = rows.loc[written.any(axis="columns"), written.any(axis="index")]
     if rows.empty:
         return rows
-    short = rows.index[rows.isna().any(axis="columns")]
-    if len(short):
-        raise ValueError(
-            f"{path}, row {short[0]} has fewer fields than the header. Complete or remove it. "
-            f"{LAYOUT_HINT}"
-        )
     names = [name or f"Unnamed: {position}" for position, name in rows.iloc[0].items()]
     return rows.iloc[1:].set_axis(names, axis="columns")
 
 
-def _refuse_totals(table: pd.DataFrame, path: Path) -> None:
-    """Refuse a last row that is labelled as a total, unless that label is a value like others."""
+def _refuse_other_rows(table: pd.DataFrame, path: Path) -> None:
+    """Refuse a second header, or a last row whose label makes it a total."""
+    repeated = table.index[(table.iloc[:, :5].astype("str") == table.columns[:5]).all(axis=1)]
+    if len(repeated) and table.shape[1] > 1:
+        raise ValueError(f"{path}, row {repeated[0]} repeats the header. Remove it.")
     for _, column in table.iloc[:, :2].items():
         label = str(column.iloc[-1])
         if re.fullmatch(r"(grand )?totals?:?|sum:?", label.lower()) and (
             (column == label).sum() == 1 < len(column)
         ):
             raise ValueError(f"{path}, row {table.index[-1]} is a {label!r} row. Remove it.")
-
-
-def find_columns(table: pd.DataFrame, wanted: Sequence[str], path: Path) -> list[str]:
-    """Return the table's own name for each wanted column, which may differ in letter case."""
-    names, found, missing = list(table.columns), [], []
-    for name in wanted:
-        matches = [own for own in names if own == name] or [
-            own for own in names if _folded(own) == _folded(name) and own not in wanted
-        ]
-        if len(matches) > 1:
-            raise ValueError(f"{path} has more than one column named {name!r}. Rename them.")
-        found += matches
-        missing += [] if matches else [name]
-    if missing:
-        raise ValueError(f"{path} has no column {some(missing)}, only {some(names)}. {LAYOUT_HINT}")
-    return found
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 @contextmanager

@@ -1,29 +1,94 @@
-"""The lines that `pbdn fit` and `pbdn demo` print."""
+"""`pbdn report`: one HTML page about a saved model, judged on a table."""
 
+import argparse
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.metrics import log_loss, r2_score, root_mean_squared_error
+
+from pbdn_pymc.cli import rows
+from pbdn_pymc.cli.header import find_columns
+from pbdn_pymc.cli.printing import say
+from pbdn_pymc.cli.reading import naming_rows
+from pbdn_pymc.cli.training import read_labels
+from pbdn_pymc.cli.writing import check_destination
+from pbdn_pymc.estimators.saving import load
+from pbdn_pymc.files.atomic import replacing
+from pbdn_pymc.plots.report import report
+from pbdn_pymc.tables import cells
+from pbdn_pymc.tables.encoding import some
 
 
-def say(heading: str, text: str) -> None:
-    print(f"{heading + ':':<10}{text}", flush=True)
+def run(args: argparse.Namespace) -> None:
+    check_destination(args.out, args.model, args.data)
+    model = load(args.model)
+    table = rows.table_for(model, args)
+    target = _target_column(model, table, args)
+    exposure = rows.exposure_column(model, table, args) if target else []
+    with naming_rows(table, args.data):
+        X, others = rows.features(model, table, args, [*target, *exposure])
+        y = None
+        if target:
+            y = _outcomes(model, others[target[0]], args)
+            known = y.notna().to_numpy()
+            if not known.any():
+                raise ValueError(f"The target column {target[0]!r} of {args.data} is empty.")
+            X, y, others = X[known], y[known].infer_objects(), others[known]
+            say("Target", f"{target[0]}, known in {len(y):,} of {len(known):,} rows")
+        else:
+            say("Target", "not found, so fit and calibration are left out; give --target")
+    with naming_rows(others, args.data):
+        title = f"{args.model.name} on {args.data.name}"
+        page = report(model, X, y, title=title, **rows.exposure_of(others[exposure], args))
+    with replacing(args.out) as file:
+        file.write(page.encode(errors="replace"))
+    say("Report", str(args.out))
 
 
-def architecture(model: Any) -> str:
-    widths = np.asarray(model.widths_).tolist()
-    return f"{type(model).__name__}, depth {len(widths)}, widths {widths}"
+def _target_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> list[str]:
+    """Return the name of the target in a list, which is empty if the table has none.
+
+    A model that does not know its target's name takes the one other column that holds its classes.
+    """
+    name = args.target or getattr(model, "target_name_", None)
+    if name is None and is_classifier(model):
+        others = table.drop(columns=list(model.encoder_.sources), errors="ignore").items()
+        found = [own for own, column in others if _spellings(column) == set(_labels(model))]
+        return found if len(found) == 1 else []
+    try:
+        return find_columns(table, [name] if name else [], args.data)
+    except ValueError:
+        if args.target:
+            raise
+        return []
 
 
-def held_out_scores(model: Any, X: Any, y: np.ndarray) -> str:
+def _labels(model: Any) -> dict[str, Any]:
+    """Return the model's classes under the text that a file has for them."""
+    spelled = cells.as_text(pd.Series(model.classes_)).fillna("").str.casefold()
+    return dict(zip(spelled, model.classes_, strict=True))
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return cells.as_text(read_labels(column))
+
+
+def _spellings(column: pd.Series) -> set[str]:
+    return set(_as_text(column).dropna().str.casefold())
+
+
+def _outcomes(model: Any, column: pd.Series, args: argparse.Namespace) -> pd.Series:
+    """Return each row's class or quantity, with NaN for a gap."""
     if not is_classifier(model):
-        predicted = model.predict(X)
-        scores = f"error (RMSE) {root_mean_squared_error(y, predicted):.4g}"
-        scores += f", R2 {r2_score(y, predicted):.3f}" if len(y) > 1 else ""
-    else:
-        probabilities = model.predict_proba(X)
-        error = np.mean(model.classes_[probabilities.argmax(axis=1)] != y)
-        loss = log_loss(y, probabilities, labels=model.classes_)
-        scores = f"error {error:.1%}, log-loss {loss:.3f}"
-    return f"{scores} on {len(y):,} rows"
+        return pd.Series(cells.read_numbers(column.reset_index(drop=True)), column.index)
+    text, exact = _as_text(column), {str(label): label for label in model.classes_}
+    loose = _labels(model)
+    found = {cell: exact.get(cell, loose.get(cell.casefold())) for cell in text.dropna().unique()}
+    outcomes = text.astype(object).map(found)
+    unknown = text[text.notna() & outcomes.isna()]
+    if len(unknown):
+        raise ValueError(
+            f"{args.data}, row {unknown.index[0]}: {unknown.iloc[0][:60]!r} in column "
+            f"{column.name!r} is not one of the model's classes, {some(list(exact))}."
+        )
+    return outcomes

@@ -1,14 +1,15 @@
-"""Splitting a table into the features and the target of `pbdn fit`."""
+"""Splitting a table into the features, the target and the other arguments of a fit."""
 
 import argparse
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from pbdn_pymc.cli.header import find_columns
 from pbdn_pymc.cli.notation import in_plain_notation
-from pbdn_pymc.cli.reading import find_columns, naming_rows, read_table
+from pbdn_pymc.cli.reading import naming_rows, read_table
 from pbdn_pymc.tables import cells
 from pbdn_pymc.tables.columns import NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
@@ -18,56 +19,100 @@ MOST_NUMBERED_CLASSES = 20
 
 
 @dataclass(frozen=True)
-class Training:
-    """The rows that have a target, and the encoding that a model fitted on them will have."""
+class Examples:
+    """The rows that have a target, and the encoding that a model fitted on them will have.
+
+    `beside` holds the keyword arguments of `fit`: "sample_weight", "groups" and "exposure".
+    """
 
     X: pd.DataFrame
-    y: np.ndarray
+    y: pd.Series
+    beside: dict[str, pd.Series]
     classify: bool
     n_without_target: int
     encoder: TableEncoder
 
 
-def read_training(args: argparse.Namespace) -> Training:
-    table = read_table(args)
-    (target,) = find_columns(table, [args.target], args.data)
+def read_examples(args: argparse.Namespace) -> Examples:
+    """Read the table of `pbdn fit`."""
+    options = {"y": args.target, "sample_weight": args.weight}
+    options |= {"groups": args.groups, "exposure": args.exposure}
+    given = {part: name for part, name in options.items() if name is not None}
+    table = read_table(args, [*given.values(), *args.drop, *args.categorical, *args.numeric])
+    parts = dict(zip(given, find_columns(table, list(given.values()), args.data), strict=True))
+    target = parts.pop("y")
+    if target in parts.values():
+        raise ValueError(f"{target!r} is the target, so it cannot be named in another option.")
     dropped, categorical, numeric = (
         find_columns(table, names, args.data)
         for names in (args.drop, args.categorical, args.numeric)
     )
-    table = in_plain_notation(table.drop(columns=set(dropped) - {target}), args)
-    X = table.drop(columns=target)
+    table = table.drop(columns=set(dropped) - {target, *parts.values()})
+    labels = [target] if args.task == "classify" else []
+    table = in_plain_notation(table, args, [*categorical, *labels, parts.get("groups", "")])
+    X = table.drop(columns=[target, *parts.values()])
     if X.shape[1] == 0:
         raise ValueError(f"{args.data} has no column to learn from besides {target!r}.")
 
     with naming_rows(table, args.data, "If the target holds classes, give --task classify."):
         column = table[target].reset_index(drop=True)
-        classify = args.task == "classify" or (args.task is None and _holds_classes(column, args))
-        y = _labels(column) if classify else pd.Series(cells.read_numbers(column))
+        classify = _holds_classes(column, args)
+        y = read_labels(column) if classify else pd.Series(cells.read_numbers(column))
     known = y.notna().to_numpy()
     if not known.any():
         raise ValueError(f"The target column {target!r} of {args.data} is empty.")
+    beside = {
+        part: read_amounts(table[name][known], args.data, zero=part == "sample_weight")
+        if part != "groups"
+        else _complete(cells.as_text(table[name][known]), args.data)
+        for part, name in parts.items()
+    }
 
     X = X[known].astype({name: "category" for name in categorical if name in X})
     with naming_rows(X, args.data, "Or name the column in --categorical or --drop."):
         for name in X.columns.intersection(numeric):
             X[name] = cells.read_numbers(X[name].reset_index(drop=True))
         encoder = TableEncoder.of(X)
-    return Training(X, y[known].to_numpy(), classify, int((~known).sum()), encoder)
+    y = pd.Series(y[known].to_numpy(), name=target)
+    return Examples(X, y, beside, classify, int((~known).sum()), encoder)
+
+
+def read_amounts(column: pd.Series, path: Path, zero: bool) -> pd.Series:
+    """Return a column of weights, which may be `zero`, or of exposures, indexed by position."""
+    with naming_rows(column.to_frame(), path):
+        values = cells.read_numbers(column.reset_index(drop=True))
+    wrong = values < 0 if zero else values <= 0
+    if wrong.any():
+        raise ValueError(
+            f"{path}, row {column.index[wrong.argmax()]}: column {column.name!r} holds "
+            f"{values[wrong.argmax()]:g}, but must be {'0 or more' if zero else 'above 0'}."
+        )
+    return _complete(pd.Series(values, column.index, name=column.name), path)
+
+
+def _complete(column: pd.Series, path: Path) -> pd.Series:
+    if column.isna().any():
+        raise ValueError(
+            f"{path}, row {column.isna().idxmax()}: column {column.name!r} is empty. Fill it, or "
+            "remove the row."
+        )
+    return column.reset_index(drop=True)
 
 
 def _holds_classes(column: pd.Series, args: argparse.Namespace) -> bool:
+    if args.task or args.likelihood or args.exposure:
+        return bool(args.task == "classify")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ColumnWarning)  # the report lists the classes
         role = role_of(column, alone=True)
     if not isinstance(role, NumberColumn) or role.is_date:
         return True
     values = pd.Series(cells.read_numbers(column)).dropna()
-    few = values.nunique() <= MOST_NUMBERED_CLASSES or args.model == "pbdn" or args.inference
+    few = values.nunique() <= MOST_NUMBERED_CLASSES or args.inference
     return values.nunique() <= 2 or bool(few and (values % 1 == 0).all())
 
 
-def _labels(column: pd.Series) -> pd.Series:
+def read_labels(column: pd.Series) -> pd.Series:
     """Return the labels as written, except that plain whole numbers become integers."""
     if pd.api.types.is_bool_dtype(column):
         return column

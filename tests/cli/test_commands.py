@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from fixtures.interrupts import interrupting
 from fixtures.make import FOLDER, QUICK_PBDN, orchard
@@ -83,14 +84,60 @@ def test_held_out_rows_are_not_trained_on(pbdn):
 def test_a_quantity_is_regressed(pbdn):
     X, y = orchard(150, seed=3)
     X.assign(crop=y["crop"]).to_parquet("data.parquet")
-    fit = ["fit", "data.parquet", "--target", "crop", "--out", "m.nc", "--set", "epochs=150"]
-    status, report, _ = pbdn(*fit)
+    fit = ["fit", "data.parquet", "--target", "crop", "--out", "m.nc", "--model", "anr"]
+    status, report, _ = pbdn(*fit, "--set", "epochs=150")
     assert status == 0
     assert "ANRRegressor, depth 1" in report
     assert float(re.search(r"R2 (\S+)", report)[1]) > 0.8
     assert pbdn("predict", "m.nc", "data.parquet", "--out", "out.csv") == (0, "", "")
     assert_allclose(pd.read_csv("out.csv")["prediction"], pb.load("m.nc").predict(X))
-    assert "pbdn only classifies" in pbdn(*fit, "--model", "pbdn")[2]
+    assert "only to --model pbdn" in pbdn(*fit, "--likelihood", "poisson")[2]
+
+
+COIN = ["fit", "coin.csv", "--target", "y", "--out", "m.nc", "--model", "anr", "--holdout", "0.5"]
+MEMORISING = ["--set", "rule=fixed", "widths=(32,)", "weight_scale=1", "epochs=100"]
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_copies_and_groups_stay_on_one_side_of_the_hold_out(pbdn, jitter):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.arange(80), 5)
+    X = rng.normal(size=(80, 40))[rows] + jitter * rng.normal(size=(400, 40))
+    table = pd.DataFrame(X).assign(y=rng.integers(2, size=80)[rows], person=rows)
+    table.to_csv("coin.csv", index=False)
+    report = pbdn(*COIN, "--groups" if jitter else "--drop", "person", *MEMORISING)[1]
+    assert float(re.search("error (.*)%", report)[1]) > 25
+    assert "person" not in pb.load("m.nc").encoder_.sources
+
+
+def test_weights_reach_the_fit_and_the_score(pbdn):
+    x = np.random.default_rng(0).normal(size=200)
+    true = np.arange(200) < 80  # the other rows have the opposite label, and hardly count
+    table = pd.DataFrame({"x": x, "y": (x > 0) == true, "w": np.where(true, 1, 0.001)})
+    table.to_csv("coin.csv", index=False)
+    report = pbdn(*COIN, "--weight", "w", *MEMORISING)[1]
+    assert float(re.search("error (.*)%", report)[1]) < 15
+    assert pb.load("m.nc").predict(pd.DataFrame({"x": [-1, 1]})).tolist() == ["False", "True"]
+
+
+def test_intervals_and_a_threshold(pbdn):
+    saved = SAVED.with_name("pbdn_paper.nc")
+    model, X = pb.load(saved), pd.read_csv("data.csv")
+    p = model.predict_proba(X)
+    output = pbdn("predict", saved, "data.csv", "--interval", "0.5", "--threshold", "0.1")[1]
+    found = pd.read_csv(io.StringIO(output))
+    assert found["prediction"].tolist() == (p[:, 1] >= 0.1).tolist() != model.predict(X).tolist()
+    assert_allclose(found[["lower_True", "upper_True"]], model.predict_interval(X, 0.5)[:, 1])
+    output = pbdn("predict", saved, "data.csv", "--threshold", "0.1", "--positive", "False")[1]
+    assert pd.read_csv(io.StringIO(output))["prediction"].tolist() == (p[:, 0] < 0.1).tolist()
+
+
+def test_long_integers_of_a_parquet_file_are_kept_exactly(pbdn):
+    ids = pyarrow.array([2**53 + 1, None, 3, 4, 5, 6])
+    table = pyarrow.Table.from_pandas(pd.read_csv(ROWS)).append_column("id", ids)
+    pyarrow.parquet.write_table(table, "rows.parquet")
+    lines = pbdn("predict", SAVED, "rows.parquet", "--keep", "id")[1].splitlines()
+    assert [line.split(",")[0] for line in lines[:4]] == ["id", "9007199254740993", "", "3"]
 
 
 def test_text_that_starts_like_a_formula_stays_text(pbdn):
@@ -150,6 +197,9 @@ FIT = ["fit", "data.csv", "--target", "grade", "--out"]
         (["fit", "absent.csv", *FIT[2:], "m.nc"], "absent.csv: No such file"),
         (["predict", SAVED, "data.csv", "--out", "data.csv"], "would overwrite the input"),
         (["predict", "data.csv", "data.csv"], "not a model"),
+        (["predict", SAVED, "data.csv", "--threshold", "0.2"], "two classes.*3 classes"),
+        (["predict", SAVED, "data.csv", "--interval"], "needs posterior draws"),
+        (["predict", SAVED, "data.csv", "--interval", "90"], "between 0 and 1"),
         (["predict", SAVED, "data.csv", "--skip-rows", "1"], "no column 'width', 'height'"),
         (["demo", "--out", "data.csv"], "must name an image"),
         ([], "required"),
@@ -170,7 +220,7 @@ def test_predict_runs_as_a_program_without_pymc():
     assert len(done.stdout.splitlines()) == 7
     imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
     assert "sklearn" in imported
-    assert not imported & {"pymc", "pytensor"}
+    assert not imported & {"pymc", "pytensor", "numba", "xarray", "matplotlib"}
 
 
 DEEP = [*FIT, "m.nc", *QUICK, "depth=2"]

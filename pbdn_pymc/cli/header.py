@@ -1,0 +1,46 @@
+"""Finding a table's header, and its columns, by the names that the command needs."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pbdn_pymc.tables.encoding import some
+
+LINES_SEARCHED = 100
+LAYOUT_HINT = "If the header or the separator is misjudged, give --skip-rows or --sep."
+
+
+def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
+    """Return the position of the first row that holds the most of the wanted column names.
+
+    A title has one cell, so a row of several is preferred. If a row above is just as wide, that
+    one is the header, and the names were only values in the table.
+    """
+    names = set(map(_folded, wanted))
+    written = [[cell for cell in map(_folded, row) if cell] for row in rows]
+    merits = [(len(names.intersection(row)), min(len(row), 2)) for row in written]
+    best = merits.index(max(merits))
+    table_above = [n for n in range(best) if len(written[n]) >= max(len(written[best]), 3)]
+    return table_above[0] if table_above else best
+
+
+def find_columns(table: pd.DataFrame, wanted: Sequence[str], path: Path) -> list[str]:
+    """Return the table's own name for each wanted column, which may differ in letter case."""
+    names, found, missing = list(table.columns), [], []
+    for name in wanted:
+        matches = [own for own in names if own == name] or [
+            own for own in names if _folded(own) == _folded(name) and own not in wanted
+        ]
+        if len(matches) > 1:
+            raise ValueError(f"{path} has more than one column named {name!r}. Rename them.")
+        found += matches
+        missing += [] if matches else [name]
+    if missing:
+        raise ValueError(f"{path} has no column {some(missing)}, only {some(names)}. {LAYOUT_HINT}")
+    return found
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
