@@ -49,28 +49,28 @@ class Column:
         return isinstance(self.encoding, CategoryColumn)
 
     def cells(self, X: Any) -> pd.Series:
-        """Return this column of X, indexed by position. A frame that lacks it gives gaps."""
+        """Return this column of X, indexed by position."""
         frame = as_frame(X)
         if frame is None:
             if sparse.issparse(X):
                 return pd.Series(dense(sparse.csr_array(X)[:, [self.position]])[:, 0])
             return pd.Series(_as_array(X)[:, self.position]).infer_objects()
-        return frame.iloc[:, self._place(frame)].reset_index(drop=True)
+        return frame.iloc[:, self.place(frame)].reset_index(drop=True)
 
     def varied(self, X: Any, values: pd.Series) -> Any:
         """Return a table with the first row of X once for each value of this column."""
-        frame, first = as_frame(X), np.zeros(len(values), int)
-        if frame is None:
-            rows = dense(sparse.csr_array(X)[first]) if sparse.issparse(X) else _as_array(X)[first]
-            rows = rows.astype(np.float64 if self.encoding is None else object)
-            rows[:, self.position] = values
-            return rows
-        table = frame.iloc[first].reset_index(drop=True)
-        table.isetitem(self._place(frame), values)
+        table = take_rows(X, np.zeros(len(values), int))
+        if isinstance(table, pd.DataFrame):
+            table.isetitem(self.place(table), values.array)
+            return table
+        table = dense(table) if sparse.issparse(table) else table
+        table = table.astype(np.float64 if self.encoding is None else object)
+        table[:, self.position] = values
         return table
 
-    def _place(self, frame: pd.DataFrame) -> int:
-        names = [str(name).strip() for name in frame.columns]
+    def place(self, table: Any) -> int:
+        """Return the column's position in a table: that of its name, or else the one in training."""
+        names = [str(name).strip() for name in getattr(table, "columns", ())]
         return names.index(self.name) if self.name in names else self.position
 
     def values(self, X: Any) -> pd.Series:
@@ -121,6 +121,17 @@ def columns_of(encoder: TableEncoder) -> tuple[Column, ...]:
 def plain_columns(names: Any) -> tuple[Column, ...]:
     """List columns that are each one feature."""
     return tuple(Column(str(name), at, slice(at, at + 1)) for at, name in enumerate(names))
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Return the rows of any table at these positions."""
+    table = as_frame(X)
+    if table is None:
+        table = sparse.csr_array(X) if sparse.issparse(X) else _as_array(X)
+    found, count = np.atleast_1d(rows), table.shape[0]
+    if found.ndim > 1 or found.dtype.kind not in "iu" or found.min() < 0 or found.max() >= count:
+        raise ValueError(f"Rows are given by their positions, from 0 to {count - 1}; got {rows!r}.")
+    return table.iloc[found] if isinstance(table, pd.DataFrame) else table[found]
 
 
 def row_labels(X: Any, n_rows: int) -> pd.Index:

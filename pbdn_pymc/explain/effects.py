@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.explain.columns import Column, row_labels
+from pbdn_pymc.explain.columns import Column, row_labels, take_rows
 from pbdn_pymc.explain.response import (
     MOST_DRAWS,
     SUMMARY,
@@ -88,9 +88,9 @@ def effects(
     if rows is None:
         sets = [sample_of(matrix.shape[0], response.affordable_rows(matrix, len(nodes)))]
     else:
-        sets = list(_positions(rows, matrix.shape[0])[:, None])
-        labels = row_labels(X, matrix.shape[0]).to_flat_index()[np.concatenate(sets)]
-        keys.insert(0, pd.DataFrame({unused_name("row", nodes.columns): labels}))
+        positions = take_rows(np.arange(matrix.shape[0]), rows)
+        sets, labels = list(positions[:, None]), row_labels(X, matrix.shape[0])[positions]
+        keys.insert(0, pd.DataFrame({unused_name("row", nodes.columns): labels.to_flat_index()}))
     if response.outputs is not None:
         heading = unused_name(str(response.outputs.name), nodes.columns)
         keys.append(pd.DataFrame({heading: response.outputs[outputs]}))
@@ -145,10 +145,3 @@ def _nodes(columns: list[Column], X: Any, grid: Any) -> pd.DataFrame:
         else:
             raise ValueError(f"grid must be a number of points or a list of values; got {each!r}.")
     return axes[0].merge(axes[1], how="cross") if len(axes) == 2 else axes[0]
-
-
-def _positions(rows: Any, n_rows: int) -> np.ndarray:
-    found = np.atleast_1d(rows)
-    if found.ndim > 1 or found.dtype.kind not in "iu" or not np.isin(found, range(n_rows)).all():
-        raise ValueError(f"rows must be positions in X, from 0 to {n_rows - 1}; got {rows!r}.")
-    return found

@@ -1,18 +1,26 @@
-"""Matplotlib figures of a fitted estimator. Each takes the axes to draw on, and returns them."""
+"""Matplotlib figures of a fitted model. Each takes the axes to draw on, and returns them."""
 
-from pbdn_pymc.plots.calibration import reliability
+from pbdn_pymc.plots.calibration import predictions, reliability
+from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.growth import growth
 from pbdn_pymc.plots.images import subtype_images
 from pbdn_pymc.plots.panel import layer_panel
+from pbdn_pymc.plots.ranking import importance, waterfall
 from pbdn_pymc.plots.regions import decision_regions
+from pbdn_pymc.plots.report import report
 from pbdn_pymc.plots.structure import architecture, depth_selection
 
 __all__ = [
     "architecture",
     "decision_regions",
     "depth_selection",
+    "effects",
     "growth",
+    "importance",
     "layer_panel",
+    "predictions",
     "reliability",
+    "report",
     "subtype_images",
+    "waterfall",
 ]

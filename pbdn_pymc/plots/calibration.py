@@ -1,39 +1,140 @@
-"""Predicted probabilities against observed frequencies."""
+"""Predictions against what was observed."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import beta
+from sklearn.base import is_regressor
 
+from pbdn_pymc.explain.columns import take_rows
 from pbdn_pymc.explain.naming import codes_among
-from pbdn_pymc.options import check_count
-from pbdn_pymc.plots.style import colour, legend_below, marker, one_axes, require_classifier
+from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.options import check_count, check_number
+from pbdn_pymc.plots.style import (
+    colour,
+    has_draws,
+    legend_above,
+    marker,
+    one_axes,
+    require_classifier,
+)
+from pbdn_pymc.tables.targets import numeric_targets
+
+RARE = 0.2
+"""A class is rare if its mean probability is below this part of an equal share."""
+
+EVENTS_PER_BIN = 4
+MOST_POINTS = 600
 
 
 def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
-    """Plot how often a class occurs against its predicted probability, on held-out rows.
+    """Plot how often a class occurs against its predicted probability, with 90% intervals.
 
-    The bins are of equal width, and the bars are 90% Clopper-Pearson intervals. Of two classes,
-    only the second is drawn, because the first mirrors it.
+    The bins are of equal width. Where a class is rare, the axes are logarithmic and the bins
+    instead hold equal expected numbers of cases. A bin with no cases then shows only its interval.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Of two classes one mirrors the other, so only the rare one or the second is drawn.
+    X, y : table and labels
+        Rows that the model was not fitted to.
+    bins : int, default=10
+        The most bins for each class.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     require_classifier(model)
     check_count("bins", bins)
     p = model.predict_proba(X)
     codes = codes_among(model.classes_, y, len(p))
+    shares = p.mean(axis=0)
+    rare = shares.min() < RARE / len(shares)
+    drawn = list(range(len(shares))) if len(shares) > 2 else [shares.argmin() if rare else 1]
+
     ax = one_axes(ax)
-    handles = [ax.plot([0, 1], [0, 1], color="0.5", linestyle="--", linewidth=1)[0]]
-    drawn = list(range(p.shape[1])) if p.shape[1] > 2 else [1]
+    handles = [ax.plot([1e-12, 1], [1e-12, 1], color="0.5", linestyle="--", linewidth=1)[0]]
+    lowest, highest = 1.0, 0.0
     for code in drawn:
-        _, which = np.unique(
-            np.minimum(p[:, code] * bins, bins - 1).astype(int), return_inverse=True
-        )
+        which = np.unique(_bins(p[:, code], bins, rare), return_inverse=True)[1]
         rows, hits = np.bincount(which), np.bincount(which, codes == code)
         predicted = np.bincount(which, p[:, code]) / rows
+        # Clopper and Pearson's interval.
         low = np.nan_to_num(beta.ppf(0.05, hits, rows - hits + 1), nan=0.0)
         high = np.nan_to_num(beta.ppf(0.95, hits + 1, rows - hits), nan=1.0)
+        observed = np.where(rare & (hits == 0), np.nan, hits / rows)
         ax.vlines(predicted, low, high, color=colour(code), alpha=0.5)
-        handles += ax.plot(predicted, hits / rows, color=colour(code), marker=marker(code))
+        handles += ax.plot(predicted, observed, color=colour(code), marker=marker(code))
+        lowest = np.nanmin([lowest, *predicted, *observed])
+        highest = max(highest, *predicted, *high)
+    if rare:
+        _logarithmic(ax, max(lowest / 2, 1e-12), min(1.3 * highest, 1.1))
     ax.set(xlabel="predicted probability", ylabel="observed frequency")
-    legend_below(ax, handles, ["calibrated", *model.classes_[drawn]])
+    legend_above(ax, handles, ["calibrated", *model.classes_[drawn]])
+    return ax
+
+
+def _bins(p: np.ndarray, bins: int, rare: bool) -> np.ndarray:
+    """Number each row's bin. Rows with the same probability share one."""
+    if not rare:
+        return np.minimum(p * bins, bins - 1).astype(int)
+    bins, ranked = min(bins, max(3, int(p.sum() / EVENTS_PER_BIN))), np.sort(p)
+    edges = ranked[np.searchsorted(np.cumsum(ranked), p.sum() * np.arange(1, bins) / bins)]
+    return np.searchsorted(edges, p, side="right")
+
+
+def _logarithmic(ax: Axes, low: float, high: float) -> None:
+    ax.set(xscale="log", yscale="log", xlim=(low, high), ylim=(low, high))
+    for axis in (ax.xaxis, ax.yaxis):
+        locator = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,))
+        axis.set(major_locator=locator, major_formatter="{x:g}", minor_formatter=NullFormatter())
+
+
+def predictions(
+    model: Any, X: Any, y: Any, *, exposure: Any = None, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """Plot a regressor's observed outcomes against its predictions, with predictive intervals.
+
+    Parameters
+    ----------
+    model : fitted regressor
+    X, y : table and outcomes
+        Rows that the model was not fitted to. Of a long table, a fixed sample is drawn.
+    exposure : array of shape (rows,), optional
+        For a model of counts.
+    prob : float, default=0.9
+        Mass of the intervals for a new outcome, where the model has them.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not hasattr(model, "__sklearn_tags__") or not is_regressor(model):
+        raise TypeError(f"This plot needs a regressor, not {type(model).__name__}.")
+    check_number("prob", prob, above=0, below=1)
+    given = {} if exposure is None else {"exposure": exposure}
+    predicted, observed = model.predict(X, **given), numeric_targets(y)
+    if len(observed) != len(predicted):
+        raise ValueError(f"X has {len(predicted)} rows, but y has {len(observed)}.")
+    rows = sample_of(len(observed), MOST_POINTS)
+    predicted, observed = predicted[rows], observed[rows]
+
+    ax = one_axes(ax)
+    ends = [predicted.min(), predicted.max()]
+    handles: list[Any] = ax.plot(ends, ends, color="0.3", linestyle="--", linewidth=1, zorder=3)
+    handles.append(ax.scatter(predicted, observed, s=9, color=colour(0), alpha=0.6, linewidths=0))
+    labels = ["exact", "rows"]
+    if has_draws(model):
+        given = {name: np.asarray(values)[rows] for name, values in given.items()}
+        lower, upper = model.predict_interval(take_rows(X, rows), prob, **given).T
+        handles.append(ax.vlines(predicted, lower, upper, color="0.85", linewidth=1, zorder=0))
+        labels.append(f"{100 * prob:g}% intervals")
+    ax.set(xlabel="predicted", ylabel="observed")
+    legend_above(ax, handles, labels)
     return ax

@@ -9,8 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from pbdn_pymc.explain.naming import codes_among
-from pbdn_pymc.plots.plane import Plane
+from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.plots.plane import MOST_POINTS, Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
+
+NUMBER_GAP = 0.1
+"""Subtypes' numbers keep this part of a panel's width apart."""
 
 
 def layer_panel(
@@ -26,6 +30,10 @@ def layer_panel(
 ) -> np.ndarray:
     """Draw, for each class, its weights, polytope violations, probability and subtypes.
 
+    For a model of two columns, the middle panels are maps. For more columns they show the rows
+    of X, each coloured by its own value, because a slice through the other columns would miss
+    most of what the layer does. A pale bar is a hyperplane that is merged into another's subtype.
+
     Parameters
     ----------
     model : PBDNClassifier
@@ -34,36 +42,47 @@ def layer_panel(
     features, resolution
         As in `decision_regions`.
     threshold : float, default=0.5
-        The probability that the polytope bounds, also drawn as a line on the probability.
+        The probability that the polytope bounds. A map also shows it as a line.
     axes : array of Axes of shape (classes, 4), optional
+
+    Returns
+    -------
+    ndarray of Axes of shape (classes, 4)
     """
     require_pbdn(model)
-    plane = Plane.of(X, features, resolution)
+    used = [column for column in model._response().columns if not column.unused]
+    mapped = len(used) <= 2
+    plane = Plane.of(X, features, resolution if mapped else min(resolution, 2), model)
     codes = codes_among(model.classes_, y, len(plane.points))
-    broken = model.violations(plane.grid, threshold, layer).to_numpy()
-    own = model.side_probabilities(plane.grid, layer).to_numpy()
-    subtypes = model.subtypes(layer)
-    centres = _centres(model, subtypes, plane)
+    broken = model.violations(plane.grid if mapped else X, threshold, layer).to_numpy()
+    own = model.side_probabilities(plane.grid if mapped else X, layer).to_numpy()
+    hyperplanes, subtypes = model.subtypes(layer, merge=False, encoded=True), model.subtypes(layer)
+    names = {column.place(plane.grid): column.name for column in used}
+    centres = _centres(subtypes, plane, [names.get(place) for place in plane.places])
 
-    axes = grid_of_axes(axes, (len(model.classes_), 4), (3.1, 2.6))
+    axes = grid_of_axes(axes, (len(model.classes_), 4), (3.3, 2.7))
     for code, (weights, counts, chances, places) in enumerate(axes):
         mine = subtypes.index.codes[0] == code
-        r, most = subtypes.iloc[mine, 0], max(1, broken[:, code].max())
-        weights.bar(range(len(r)), r, color=colour(code))
-        weights.set(xlabel="subtype", ylabel=f"y = {plain(model.classes_[code])}")
-        weights.set_xlim(-0.6, subtypes.index.codes[1].max() + 0.6)
+        numbers = subtypes.index.codes[1][mine]
+        r = hyperplanes.iloc[hyperplanes.index.codes[0] == code, 0]
+        for place, bar in enumerate(weights.bar(range(len(r)), r, color=colour(code))):
+            bar.set_alpha(1.0 if place in numbers else 0.35)
+        weights.set(xlabel="hyperplane", ylabel=f"y = {plain(model.classes_[code], 24)}")
+        weights.set_xlim(-0.6, hyperplanes.index.codes[1].max() + 0.6)
         weights.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
+        paint, most = plane.image if mapped else _rows_of(plane), max(1, broken[:, code].max())
         steps = shades(code, most + 1)
-        image = plane.image(counts, broken[:, code], cmap=steps, vmin=-0.5, vmax=most + 0.5)
-        counts.figure.colorbar(image, ax=counts, ticks=MaxNLocator(5, integer=True))
-        image = plane.image(chances, own[:, code], cmap=shades(code), vmin=0, vmax=1)
-        chances.figure.colorbar(image, ax=chances)
-        plane.outline(chances, own[:, code], threshold)
+        drawn = paint(counts, broken[:, code], cmap=steps, vmin=-0.5, vmax=most + 0.5)
+        counts.figure.colorbar(drawn, ax=counts, ticks=MaxNLocator(5, integer=True))
+        # The colours span the probabilities that occur, or a rare class would be all white.
+        chances.figure.colorbar(paint(chances, own[:, code], cmap=shades(code)), ax=chances)
+        if mapped:
+            plane.outline(chances, own[:, code], threshold)
 
         plane.scatter(places, codes != code, code, color="0.85", s=6, linewidths=0)
         plane.scatter(places, codes == code, code, s=8, linewidths=0)
-        _number_points(places, centres[mine])
+        _number_points(places, plane, centres[mine], numbers)
         for ax in (counts, chances, places):
             plane.label(ax)
     titles = ("weights r", "inequalities broken", "probability of the class", "subtypes")
@@ -72,19 +91,48 @@ def layer_panel(
     return axes
 
 
-def _centres(model: Any, subtypes: pd.DataFrame, plane: Plane) -> np.ndarray:
-    """Return the subtypes on the plane; NaN if the model does not read an axis as a number."""
-    sources = model.encoder_.sources or model.encoder_.names
-    by_name = isinstance(plane.grid, pd.DataFrame) and model.encoder_.sources
-    names = (
-        [name.strip() for name in plane.names] if by_name else [sources[v] for v in plane.places]
-    )
-    columns = subtypes.iloc[:, 2:].reindex(columns=names)
-    return columns.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
+def _rows_of(plane: Plane) -> Any:
+    """Return a function like `Plane.image` that colours rows, with the unusual values on top."""
+
+    def paint(ax: Axes, values: np.ndarray, **options: Any) -> Any:
+        rows = sample_of(len(values), MOST_POINTS)
+        rows = rows[np.argsort(np.abs(values[rows] - np.median(values)), kind="stable")]
+        style = {"s": 12, "edgecolors": "0.6", "linewidths": 0.2}
+        return ax.scatter(*plane.points[rows].T, c=values[rows], **style | options)
+
+    return paint
 
 
-def _number_points(ax: Axes, points: np.ndarray) -> None:
+def _centres(subtypes: pd.DataFrame, plane: Plane, names: list[str | None]) -> np.ndarray:
+    """Return where each subtype lies (subtypes, 2). NaN on an axis that the model leaves out."""
+    found = np.full((len(subtypes), 2), np.nan)
+    for axis, (scale, name) in enumerate(zip(plane.scales, names, strict=True)):
+        if name is None:
+            continue
+        cells = subtypes[name]
+        if cells.dtype.kind == "f":  # also the share of a flag, and a duration in days
+            found[:, axis] = cells
+        elif scale.levels is None:
+            found[:, axis] = scale.positions(cells)
+        else:
+            found[:, axis] = cells.map({str(level): at for at, level in enumerate(scale.levels)})
+    return found
+
+
+def _number_points(ax: Axes, plane: Plane, points: np.ndarray, numbers: np.ndarray) -> None:
+    """Number the points. A number that would cover another moves aside, on a line to its point."""
+    low = np.array([plane.across[0], plane.up[0]])
+    span = np.array([plane.across[-1], plane.up[-1]]) - low
+    turns = np.arange(200)
+    spiral = 0.04 * np.sqrt(turns) * np.array([np.cos(2.4 * turns), np.sin(2.4 * turns)])
     circle = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "linewidth": 1.0}
-    for number, point in enumerate(points):
-        if np.isfinite(point).all():
-            ax.text(point[0], point[1], str(number), ha="center", va="center", size=8, bbox=circle)
+    taken = np.full((1, 2), np.inf)
+    for number, point in zip(numbers, points, strict=True):
+        if not np.isfinite(point).all():
+            continue
+        spots = ((point - low) / span + spiral.T).clip(0.02, 0.98)
+        room = np.linalg.norm(spots[:, None] - taken, axis=-1).min(axis=1)
+        spot = spots[np.minimum(room, NUMBER_GAP).argmax()]
+        taken, (x, y) = np.vstack([taken, spot]), low + span * spot
+        ax.plot([point[0], x], [point[1], y], color="black", linewidth=0.8, marker=".")
+        ax.text(x, y, str(number), ha="center", va="center", size=8, bbox=circle)

@@ -9,14 +9,23 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.explain.naming import codes_among
 from pbdn_pymc.options import check_number
 from pbdn_pymc.plots.plane import Plane
-from pbdn_pymc.plots.style import colour, legend_below, one_axes, require_classifier
+from pbdn_pymc.plots.style import (
+    colour,
+    has_draws,
+    legend_above,
+    one_axes,
+    plain,
+    require_classifier,
+)
 
 DEEPEST_TINT = 0.5
 HATCH, HATCH_COLOUR = "////", (0.0, 0.0, 0.0, 0.3)
+
+ONE_SIDED = 0.95
+"""If one class is predicted on this much of the map, classes are compared with their base rates."""
 
 
 def decision_regions(
@@ -32,6 +41,8 @@ def decision_regions(
     """Map the predicted class, paler where the runner-up is close, under the rows of X.
 
     Where there are posterior draws, hatching marks where the leading classes' intervals overlap.
+    If one class would fill the map, as it does when the others are rare, the map instead shows
+    the class that is furthest above its average probability, and says so.
 
     Parameters
     ----------
@@ -39,49 +50,79 @@ def decision_regions(
     X, y : table and labels
         X sets the map's range. Its rows are drawn if y is given.
     features : pair of names or positions, optional
-        The axes, where X has more than two columns. The others stay at their typical values.
+        The axes, which may hold numbers, dates or categories. By default the two most important
+        columns. The others stay at their typical values.
     prob : float, default=0.9
         Mass of the credible intervals.
     resolution : int, default=150
         Grid nodes along each axis.
     ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     require_classifier(model)
     check_number("prob", prob, above=0, below=1)
-    plane = Plane.of(X, features, resolution)
+    plane = Plane.of(X, features, resolution, model)
     codes = None if y is None else codes_among(model.classes_, y, len(plane.points))
     p = model.predict_proba(plane.grid)
-    nodes, (second, first) = np.arange(len(p)), np.argsort(p, axis=1)[:, -2:].T
-    classes = range(p.shape[1])
+    one_sided = np.bincount(p.argmax(axis=1)).max() > ONE_SIDED * len(p)
+    usual = model.predict_proba(X).mean(axis=0).clip(1e-12) if one_sided else np.ones(p.shape[1])
 
     ax = one_axes(ax)
-    tint = DEEPEST_TINT * (p[nodes, first] - p[nodes, second])[:, None]
-    colours = to_rgba_array([colour(code) for code in classes])[first, :3]
-    plane.image(ax, (1.0 - tint * (1.0 - colours)).clip(0, 1), interpolation="bilinear")
-    for code in classes if len(classes) > 2 else [1]:
-        plane.outline(ax, p[:, code] - np.delete(p, code, axis=1).max(axis=1), 0.0)
-    handles: list[Artist] = [
-        Patch(color=colour(code))
-        if codes is None
-        else plane.scatter(ax, codes == code, code, zorder=3)
-        for code in classes
-    ]
-    labels = list(model.classes_)
-    if isinstance(model, Inspection) and model._has_draws():
+    _paint(ax, plane, p / usual)
+    classes, labels = range(p.shape[1]), list(model.classes_)
+    handles: list[Artist] = [Patch(color=colour(code)) for code in classes]
+    if codes is not None:  # the rarest class is drawn last, on top
+        for code in np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable"):
+            handles[code] = plane.scatter(ax, codes == code, code, zorder=3)
+    if has_draws(model):
         # Intervals cost several times what predictions do, and hatching needs no fine edge.
-        handles.append(_hatch(ax, model, Plane.of(X, features, resolution // 2 + 1), prob))
+        coarse = plane.thinned()
+        handles.append(
+            _hatch(ax, coarse, model.predict_interval(coarse.grid, prob) / usual[:, None])
+        )
         labels.append(f"{100 * prob:g}% intervals overlap")
     plane.label(ax)
-    legend_below(ax, handles, labels)
+    legend_above(ax, handles, labels)
+    if one_sided:
+        rarest = usual.argmin()
+        _probability_lines(ax, plane, p[:, rarest])
+        ax.set_xlabel(
+            f"{ax.get_xlabel()}\nColour: the class furthest above its average probability.\nDotted: "
+            f"probability of {plain(labels[rarest], 20)}, on average {100 * usual[rarest]:.2g}%."
+        )
     return ax
 
 
-def _hatch(ax: Axes, model: Any, plane: Plane, prob: float) -> Patch:
+def _paint(ax: Axes, plane: Plane, scores: np.ndarray) -> None:
+    """Colour each node by its leading class, and draw the borders between classes."""
+    scores = scores / scores.sum(axis=1, keepdims=True)
+    nodes, (second, first) = np.arange(len(scores)), np.argsort(scores, axis=1)[:, -2:].T
+    classes = range(scores.shape[1])
+    tint = DEEPEST_TINT * (scores[nodes, first] - scores[nodes, second])[:, None]
+    colours = to_rgba_array([colour(code) for code in classes])[first, :3]
+    plane.image(ax, (1.0 - tint * (1.0 - colours)).clip(0, 1), interpolation="bilinear")
+    for code in classes if len(classes) > 2 else [1]:
+        plane.outline(ax, scores[:, code] - np.delete(scores, code, axis=1).max(axis=1), 0.0)
+
+
+def _probability_lines(ax: Axes, plane: Plane, p: np.ndarray) -> None:
+    """Draw a few labelled lines of equal probability, at round values."""
+    levels = np.unique([float(f"{each:.1g}") for each in np.quantile(p, [0.1, 0.35, 0.7, 0.93])])
+    levels = levels[(p.min() < levels) & (levels < p.max())]
+    if len(levels):
+        style: dict[str, Any] = {"colors": "0.15", "linestyles": "dotted", "linewidths": 1}
+        lines = ax.contour(plane.across, plane.up, plane.shaped(p), levels, zorder=4, **style)
+        for text in ax.clabel(lines, fmt=lambda level: f"{100 * level:.2g}%", fontsize="small"):
+            text.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 1, "alpha": 0.8})
+
+
+def _hatch(ax: Axes, plane: Plane, ends: np.ndarray) -> Patch:
     """Hatch where no class's interval lies above all the others, and return the legend's key."""
-    ends = model.predict_interval(plane.grid, prob)
     overlap = np.sort(ends[..., 1], axis=1)[:, -2] - ends[..., 0].max(axis=1)
-    filled = ax.contourf(
-        plane.across, plane.up, plane.shaped(overlap), [0, 2], colors="none", hatches=[HATCH]
-    )
+    field = plane.shaped(overlap.clip(-1, 1))
+    filled = ax.contourf(plane.across, plane.up, field, [0, 2], colors="none", hatches=[HATCH])
     filled.set(hatchcolor=HATCH_COLOUR, hatch_linewidth=0.6)
     return Patch(facecolor="none", edgecolor=HATCH_COLOUR, hatch=HATCH)

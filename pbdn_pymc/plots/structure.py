@@ -15,8 +15,18 @@ MOST_INPUTS = 12
 
 
 def depth_selection(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Plot the criteria and the training deviance at each depth tried, and mark the chosen one."""
-    require_pbdn(model)
+    """Plot the criteria and the training deviance at each depth tried, and mark the chosen one.
+
+    Parameters
+    ----------
+    model : PBDNClassifier or PBDNRegressor
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require_pbdn(model, classifier=False)
     table, ax = model.selection_, one_axes(ax)
     for code, (name, label) in enumerate(CRITERIA.items()):
         if name in table:
@@ -32,7 +42,8 @@ def depth_selection(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.plot(
         table["depth"], -2 * table["sides_log_likelihood"], ":.", color="0.4", label="−2 log-lik."
     )
-    ax.axvline(model.depth_, color="black", linestyle="--", linewidth=1, label="chosen")
+    chosen = table["depth"][table["chosen"]].item()
+    ax.axvline(chosen, color="black", linestyle="--", linewidth=1, label="chosen")
     ax.set(xlabel="depth", ylabel="criterion (lower is better)", xticks=table["depth"])
     ax.legend(frameon=False)
     return ax
@@ -42,14 +53,23 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the network: a node for each hyperplane, and darker edges for larger coefficients.
 
     Dashed edges skip a level. Of many features, those with the largest coefficients are shown.
+
+    Parameters
+    ----------
+    model : PBDNClassifier or PBDNRegressor
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
-    require_pbdn(model)
+    require_pbdn(model, classifier=False)
     layers, names, ax = model.network_.layers, model.encoder_.names, one_axes(ax)
-    owners = [head.owners for head in model.network_.heads]
+    labels, owners, outgoing = _outputs(model)
     sizes = [_relative_sizes(layer) for layer in layers]
     reach = np.vstack([size[:, : len(names)] for size in sizes[:2]]).max(axis=0)
     shown = np.sort(np.argsort(-reach, kind="stable")[:MOST_INPUTS])
-    counts = [len(shown), *(layer.width for layer in layers), len(model.classes_)]
+    counts = [len(shown), *(layer.width for layer in layers), len(labels)]
     nodes = [
         np.column_stack([np.full(count, level), (count - 1) / 2 - np.arange(count)])
         for level, count in enumerate(counts)
@@ -60,24 +80,37 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
             if block.size:
                 block = block if level else block[:, shown]
                 _edges(ax, nodes[level], nodes[index + 1], block, skips=level < index)
-    belongs = owners[-1] == np.arange(counts[-1])[:, None]
-    _edges(ax, nodes[-2], nodes[-1], belongs * np.sqrt(model.subtypes_[-1]["share"]), skips=False)
+    _edges(ax, nodes[-2], nodes[-1], outgoing, skips=False)
 
     style: dict[str, Any] = {"s": min(160, 2400 / max(counts)), "zorder": 3}
     ax.scatter(*nodes[0].T, facecolor="white", edgecolor="black", **style)
     units = np.vstack(nodes[1:])
     owner = np.concatenate([*owners, np.arange(counts[-1])])
-    for code, label in enumerate(model.classes_):
+    for code, label in enumerate(labels):
         ax.scatter(*units[owner == code].T, color=colour(code), marker=marker(code), **style)
         _name(ax, label, nodes[-1][code], 1)
     for feature, node in zip(shown, nodes[0], strict=True):
         _name(ax, names[feature], node, -1)
     inputs = f"{len(shown)} of {len(names):,}" if len(shown) < len(names) else len(names)
     ticks = [f"layer {index}\nwidth {layer.width}" for index, layer in enumerate(layers)]
-    ax.set_xticks(range(len(counts)), [f"features\n{inputs}", *ticks, "classes"])
+    ax.set_xticks(
+        range(len(counts)),
+        [f"features\n{inputs}", *ticks, "classes" if len(labels) > 1 else "outcome"],
+    )
     ax.set(yticks=[], frame_on=False)
     ax.tick_params(length=0)
     return ax
+
+
+def _outputs(model: Any) -> tuple[Any, list[np.ndarray], np.ndarray]:
+    """Return the outputs' names, each layer's units' outputs, and the top edges' sizes."""
+    heads = model.network_.heads
+    if not hasattr(model, "classes_"):
+        size = np.abs(heads[-1].weights)[None]
+        return ["mean"], [np.zeros(width, int) for width in model.widths_], size / (size.max() or 1)
+    belongs = heads[-1].owners == np.arange(len(model.classes_))[:, None]
+    sizes = belongs * np.sqrt(model.subtypes_[-1]["share"])
+    return model.classes_, [head.owners for head in heads], sizes
 
 
 def _relative_sizes(layer: Layer) -> np.ndarray:
@@ -97,7 +130,7 @@ def _edges(ax: Axes, tails: np.ndarray, heads: np.ndarray, size: np.ndarray, ski
 
 def _name(ax: Axes, text: Any, node: np.ndarray, side: int) -> None:
     ax.annotate(
-        plain(text),
+        plain(text, 24),
         (node[0], node[1]),
         (11 * side, 0),
         textcoords="offset points",

@@ -11,18 +11,23 @@ from matplotlib.colors import LinearSegmentedColormap
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.inspection import Inspection
+from pbdn_pymc.estimators.pbdn import PBDN
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. There
 # are seven of them and eight markers, so 56 classes differ in one or the other.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
 MARKERS = "o^sDvPX*"
 
+LONGEST_NAME = 36
+
 
 def colour(code: int) -> str:
+    """Return the colour of a class."""
     return COLOURS[code % len(COLOURS)]
 
 
 def marker(code: int) -> str:
+    """Return the marker of a class."""
     return MARKERS[code % len(MARKERS)]
 
 
@@ -31,26 +36,39 @@ def shades(code: int, steps: int = 256) -> LinearSegmentedColormap:
     return LinearSegmentedColormap.from_list("class", ["white", colour(code)], N=steps)
 
 
-def plain(text: Any) -> str:
-    """Return a name or label that matplotlib will not read as mathematics."""
-    return str(text).replace("$", r"\$") if plt.rcParams["text.parse_math"] else str(text)
+def plain(text: Any, most: int = LONGEST_NAME) -> str:
+    """Return a name or label on one line, shortened in the middle, and never as mathematics."""
+    line = "".join(each if each.isprintable() else " " for each in str(text))
+    if len(line) > most:
+        line = f"{line[: most - most // 3 - 1]}…{line[-(most // 3) :]}"
+    return line.replace("$", r"\$") if plt.rcParams["text.parse_math"] else line
 
 
-def legend_below(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any]) -> None:
-    """Put a legend under the axes, where it hides no data."""
-    columns, names = min(len(labels), 4), [plain(label) for label in labels]
-    ax.legend(
-        handles,
-        names,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.12),
-        ncols=columns,
-        frameon=False,
-    )
+def quantity(label: Any, outputs: Any) -> str:
+    """Say what a model with these outputs predicts, for one label or for None."""
+    if outputs is None:
+        return "prediction"
+    if outputs.name == "class":
+        return "probability" if label is None else f"probability of {plain(label)}"
+    return "prediction" if label is None else f"output {plain(label)}"
 
 
-def one_axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+def legend_above(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any]) -> None:
+    """Put a legend over the axes, where it hides no data."""
+    names = [plain(label) for label in labels]
+    columns = max(1, 64 // (max(map(len, names)) + 6))
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0), "columnspacing": 1.2}
+    ax.legend(handles, names, ncols=columns, frameon=False, fontsize="small", **place)
+
+
+def one_axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
+    """Return the given axes, or those of a new figure."""
+    return plt.subplots(figsize=inches, layout="constrained")[1] if ax is None else ax
+
+
+def list_size(entries: int) -> tuple[float, float]:
+    """Return the inches of a figure that has a line for each entry."""
+    return 6.4, 1.1 + 0.27 * entries
 
 
 def grid_of_axes(axes: Any, shape: tuple[int, int], inches: tuple[float, float]) -> np.ndarray:
@@ -64,13 +82,21 @@ def grid_of_axes(axes: Any, shape: tuple[int, int], inches: tuple[float, float])
     return given.reshape(shape)
 
 
-def require_pbdn(model: Any) -> None:
-    if not isinstance(model, Inspection):
-        raise TypeError(f"This plot needs a PBDNClassifier, not {type(model).__name__}.")
+def require_pbdn(model: Any, *, classifier: bool = True) -> None:
+    """Raise unless the model is a fitted PBDNClassifier or, if allowed, a PBDNRegressor."""
+    if not isinstance(model, Inspection if classifier else PBDN):
+        also = "" if classifier else " A PBDNRegressor works too."
+        raise TypeError(f"This plot needs a PBDNClassifier, not {type(model).__name__}.{also}")
     check_is_fitted(model)
 
 
 def require_classifier(model: Any) -> None:
+    """Raise unless the model is a fitted classifier with probabilities."""
     if not hasattr(model, "predict_proba"):
         raise TypeError(f"This plot needs predict_proba, which {type(model).__name__} lacks.")
     check_is_fitted(model)
+
+
+def has_draws(model: Any) -> bool:
+    """Say whether the model gives intervals."""
+    return isinstance(model, PBDN) and model._has_draws()
