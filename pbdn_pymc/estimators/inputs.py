@@ -1,18 +1,22 @@
 """The base of the estimators: from the user's X to a numeric matrix."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbdn_pymc.network.rows import Matrix, chunks
+from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.frames import Table, as_frame
 from pbdn_pymc.tables.targets import (
     amounts,
     class_factors,
@@ -22,14 +26,17 @@ from pbdn_pymc.tables.targets import (
     group_codes,
     numeric_targets,
 )
-from pbdn_pymc.tables.training import Training, prepared
+from pbdn_pymc.tables.training import Given, Training, prepared
+from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning, described, listed
+
+_OURS = (str(Path(__file__).parents[1]),)
 
 
 class TableEstimator(BaseEstimator):
-    """An estimator that takes arrays, sparse matrices, and pandas or polars frames.
+    """An estimator that takes arrays, sparse matrices, data frames and lists of dicts.
 
-    Both readers return a finite ndarray or CSR matrix in the user's own units. A numeric array
-    is passed through, not copied.
+    `_training` and `_read` give a finite matrix in the user's own units, with far values bounded.
+    A large array is read in place, not copied.
 
     Attributes
     ----------
@@ -39,6 +46,8 @@ class TableEstimator(BaseEstimator):
         The names of those columns, where X was a frame with text for names.
     encoder_ : TableEncoder
         How those columns become the matrix, whose own columns are named in ``encoder_.names``.
+    target_name_, exposure_name_ : str or None
+        The names of y and of the exposure, where they were named series.
     """
 
     feature_names_in_: np.ndarray
@@ -60,26 +69,45 @@ class TableEstimator(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _read_training(self, X: Any, y: Any) -> Matrix:
-        """Learn the encoding of X and return its matrix. A refused X changes no attribute."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
+    def unfamiliar(self, X: Any) -> pd.DataFrame:
+        """List the cells of new rows that are unlike the training data.
+
+        Predicting such rows gives an `UnfamiliarRowWarning`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, data frame or list of dicts of shape (rows, columns)
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each such cell: ``row`` (its label in a pandas frame, else its position),
+            ``column``, ``value`` and ``problem``, which is "unseen category", "far value" or
+            "empty row".
+        """
+        table = self._new_table(X)
+        return listed(self.encoder_.encode(table)[1], table)
+
+    def _read(self, X: Any) -> Matrix:
+        """Return the matrix of new rows, and warn of any that are unfamiliar."""
+        table = self._new_table(X)
+        matrix, findings = self.encoder_.encode(table)
+        if findings:
+            warnings.warn(
+                described(findings, table), UnfamiliarRowWarning, skip_file_prefixes=_OURS
             )
-        frame = _as_frame(X)
-        matrix = self._finite_matrix(X) if frame is None else frame
-        check_consistent_length(matrix, y)
+        return matrix
+
+    def _read_training(self, X: Any, y: Any) -> Matrix:
+        table = self._first_table(X)
+        complete_column(y, "y", table.shape[0])
         self.encoder_ = (
-            TableEncoder.for_array(matrix.shape[1]) if frame is None else TableEncoder.of(frame)
+            TableEncoder.of(as_frame(X))
+            if isinstance(table, Table)
+            else TableEncoder.for_array(table.shape[1], Bounds.of(table))
         )
-        self.n_features_in_ = matrix.shape[1]
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        if frame is None:
-            return matrix
-        if all(isinstance(name, str) for name in frame.columns):
-            self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
-        return self.encoder_.apply(frame)
+        self._name_columns(table)
+        return self.encoder_.encode(table)[0]
 
     def _training(
         self,
@@ -100,9 +128,8 @@ class TableEstimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        frame = _as_frame(X)
-        table = self._finite_matrix(X) if frame is None else frame
-        n_rows = table.shape[0]
+        table = self._first_table(X) if refit else self._new_table(X)
+        n_rows, names = table.shape[0], (_name_of(y), _name_of(exposure))
         y = complete_column(y, "y", n_rows)
         weights = np.ones(n_rows)
         if sample_weight is not None:
@@ -120,36 +147,64 @@ class TableEstimator(BaseEstimator):
         else:
             target = numeric_targets(y)
 
+        image_shape = getattr(self, "image_shape", None)
         encoder, training = prepared(
-            Training(table, target, weights, groups, exposure), None if refit else self._read(X)
+            Given(table, target, weights, groups, exposure),
+            None if refit else self.encoder_,
+            channels=image_shape[-1] if image_shape else None,
         )
         if class_weight is not None:
             totals = np.bincount(training.y, training.weights, len(classes))
             training = training.favouring(class_factors(class_weight, classes, totals))
         if refit:
-            self.encoder_, self.n_features_in_ = encoder, table.shape[1]
-            vars(self).pop("feature_names_in_", None)
-            if frame is not None and all(isinstance(name, str) for name in frame.columns):
-                self.feature_names_in_ = np.asarray(frame.columns, dtype=object)
+            self.encoder_, (self.target_name_, self.exposure_name_) = encoder, names
+            self._name_columns(table, np.ma.is_masked(X))
             if is_classifier(self):
                 self.classes_ = classes
         return training
 
-    def _read(self, X: Any) -> Matrix:
-        """Return the matrix of new rows. A frame's columns are found by name."""
+    def _name_columns(self, table: Table | Matrix, masked: bool = False) -> None:
+        self.n_features_in_ = table.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if (
+            isinstance(table, Table)
+            and not masked
+            and all(isinstance(label, str) for label in table.labels)
+        ):
+            self.feature_names_in_ = np.asarray(table.labels, dtype=object)
+
+    def _first_table(self, X: Any) -> Table | Matrix:
+        """Return training rows as a table or a finite matrix. Masked cells need a table's gaps."""
+        if np.ma.is_masked(X) and X.ndim == 2:
+            names = TableEncoder.for_array(X.shape[1]).names
+            return Table(pd.DataFrame(X, columns=names))
+        return Table.of(X) or self._finite_matrix(X)
+
+    def _new_table(self, X: Any) -> Table | Matrix:
+        """Return new rows in the form that the encoder was learned from."""
         check_is_fitted(self)
-        encoder, frame = self.encoder_, _as_frame(X)
-        if encoder.sources and frame is not None:
-            return encoder.apply(frame)
-        if encoder.sources and not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU":
-            rows = check_array(X, dtype=object, ensure_all_finite=False)
+        encoder, table = self.encoder_, Table.of(X)
+        if encoder.sources and table:
+            return table
+        X = table.to_pandas() if table else X
+        masked = np.ma.is_masked(X)
+        if (
+            masked
+            or encoder.sources
+            and not sparse.issparse(X)
+            and np.asarray(X).dtype.kind in "OU"
+        ):
+            rows = check_array(X, dtype=None if masked else object, ensure_all_finite=False)
         else:
             rows = self._finite_matrix(X)
-        validate_data(self, rows if frame is None else X, reset=False, skip_check_array=True)
-        if not encoder.sources:
-            return rows
-        cells = rows.toarray() if sparse.issparse(rows) else rows
-        return encoder.apply(pd.DataFrame(cells, columns=list(encoder.sources)))
+        validate_data(self, X if table else rows, reset=False, skip_check_array=True)
+        if encoder.sources:
+            cells = X if masked else rows.toarray() if sparse.issparse(rows) else rows
+            return Table(pd.DataFrame(cells, columns=list(encoder.sources)))
+        if masked:
+            middle = encoder.bounds.middle if encoder.bounds else np.nan
+            return self._finite_matrix(np.where(X.mask, middle, rows))
+        return rows
 
     def _finite_matrix(self, X: Any) -> Matrix:
         try:
@@ -165,22 +220,20 @@ class TableEstimator(BaseEstimator):
                 f"X holds text ({error}). Text columns work when the model is fitted on a pandas "
                 "or polars frame."
             ) from None
+        if sparse.issparse(matrix) and not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
         if matrix.dtype.kind == "f":
             _require_finite(matrix)
         return matrix
 
 
-def _as_frame(X: Any) -> pd.DataFrame | None:
-    """Return X as a pandas frame if it is a frame of any library, else None."""
-    if type(X).__name__ == "LazyFrame":
-        raise ValueError("X is a LazyFrame. Pass X.collect().")
-    if hasattr(X, "to_pandas") and hasattr(X, "columns"):
-        X = X.to_pandas()
-    if not isinstance(X, pd.DataFrame):
-        return None
-    if 0 in X.shape:
-        raise ValueError(f"X is empty: it has {X.shape[0]} rows and {X.shape[1]} columns.")
-    return X
+def _name_of(column: Any) -> str | None:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
+_as_frame = as_frame
 
 
 def _as_floats(matrix: np.ndarray) -> np.ndarray:
@@ -190,7 +243,7 @@ def _as_floats(matrix: np.ndarray) -> np.ndarray:
 
 
 def _require_finite(matrix: Matrix) -> None:
-    for part in chunks(matrix.shape[0], 1 if sparse.issparse(matrix) else matrix.shape[1]):
+    for part in chunks(matrix.shape[0], 1 if sparse.issparse(matrix) else 4 * matrix.shape[1]):
         block = matrix[part]
         if np.isfinite(block.data if sparse.issparse(block) else block).all():
             continue

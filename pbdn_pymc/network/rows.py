@@ -11,11 +11,15 @@ type Matrix = Any
 """A (rows, features) NumPy array of any numeric type, a memory map, a CSR matrix or a `RowView`."""
 
 CHUNK_CELLS = 2**20
+
 COPY_CELLS = 2**22
 """A dense matrix with more cells is read through a `RowView` instead of being copied."""
 
 SPARSE_REACH = 2.0
-"""A tempered column spans at most this many units."""
+"""The typical values of a tempered column are at most this many units above its minimum."""
+
+FEW_ROWS = 20
+"""In a smaller table, every summary rests on a few rows, and no row is hidden at its expense."""
 
 
 def chunks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
@@ -77,22 +81,40 @@ def take(X: Matrix, rows: np.ndarray) -> Matrix:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The centre and spread of each column, both of shape (features,)."""
+    """The centre and spread of each column.
+
+    Far values have been bounded before a matrix gets here, so means are robust.
+
+    Attributes
+    ----------
+    mean, scale : ndarray of shape (features,)
+    """
 
     mean: np.ndarray
     scale: np.ndarray
 
     @classmethod
     def of(cls, X: Matrix, constant: float = 1.0) -> "Scaling":
-        """Measure the columns of X. One that does not vary gets the scale `constant`."""
+        """Measure the columns of X in one pass. One that does not vary gets the scale `constant`.
+
+        So does one in which only a row or two differ, whose values the mean would give away.
+        """
         n_rows, n_columns = X.shape
-        first = dense(X[:1])[0]  # measured from here, a constant column sums to exactly zero
-        parts = list(chunks(n_rows, n_columns))
-        mean = first + sum((dense(X[part]) - first).sum(axis=0) for part in parts) / n_rows
-        squares = sum(((dense(X[part]) - mean) ** 2).sum(axis=0) for part in parts)
-        spread = np.sqrt(squares / n_rows)
-        varies = spread > 4 * np.finfo(np.float64).eps * np.abs(mean)
-        return cls(mean, np.where(varies, spread, constant))
+        # Measured from a usual value, a constant column sums to exactly zero.
+        usual = np.sort(dense(X[:5]), axis=0)[min(n_rows, 5) // 2]
+        differing, sums, squares = np.zeros((3, n_columns))
+        for part in chunks(n_rows, 8 * n_columns):
+            offsets = dense(X[part]) - usual
+            sums += offsets.sum(axis=0)
+            squares += np.einsum("ij,ij->j", offsets, offsets)
+            if differing.min() < 3:
+                differing += np.count_nonzero(offsets, axis=0)
+        shared = (differing == 2) & np.isclose(2 * squares, sums**2, rtol=1e-12, atol=0)
+        private = (differing < 3) & ~shared & (n_rows >= FEW_ROWS)
+        shift = np.where(private, 0, sums / n_rows)
+        spread = np.sqrt(np.maximum(squares / n_rows - shift**2, 0))
+        varies = ~private & (spread > 4 * np.finfo(np.float64).eps * np.abs(usual))
+        return cls(usual + shift, np.where(varies, spread, constant))
 
     def tempered(self, X: Matrix) -> "Scaling":
         """Widen the scale of each column that mostly sits at its minimum, such as a rare flag.
@@ -100,11 +122,15 @@ class Scaling:
         Standardised, its few other values would be huge, and a prior would let it decide those
         rows alone.
         """
-        parts = list(chunks(*X.shape))
-        ends = np.array([(rows.min(0), rows.max(0)) for rows in (dense(X[p]) for p in parts)])
-        low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
-        resting = sum((dense(X[part]) == low).sum(axis=0) for part in parts) > X.shape[0] / 2
-        return Scaling(self.mean, np.maximum(self.scale, resting * (high - low) / SPARSE_REACH))
+        sample = dense(X[:: -(-X.shape[0] * X.shape[1] // COPY_CELLS) + X.shape[0] // 5000])
+        low = sample.min(axis=0)
+        rise = self.mean - low
+        resting = ((sample == low).mean(axis=0) > 0.5) & (rise > 0) & np.isfinite(self.scale)
+        # The mean square over the mean is a typical height of the other values: 1 for a flag.
+        height = np.zeros(len(low))
+        height[resting] = rise[resting] + self.scale[resting] ** 2 / rise[resting]
+        height = np.minimum(height, 2 * np.sqrt(X.shape[0]) * self.scale)
+        return Scaling(self.mean, np.maximum(self.scale, height / SPARSE_REACH))
 
     def apply(self, rows: Matrix) -> np.ndarray:
         """Return the rows standardised, as a new float64 array."""

@@ -1,5 +1,7 @@
-"""Reading the cells of one column as text, numbers or dates, whatever its dtype."""
+"""Reading the cells of one column as text or numbers, whatever its dtype."""
 
+import re
+import unicodedata
 from typing import Any, Literal
 
 import numpy as np
@@ -12,8 +14,10 @@ GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "nu
 NUMBER_GAPS = ("?", "-", "--", "–", "—", ".", "none", "na", "n/a", "n.a", "n.a.", "nan", "null")
 """Texts that mean "missing" among numbers and dates, in any case, but can be categories."""
 
-ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d.*)?"
+NUMBER = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)"
 SECONDS_PER_DAY = 86_400
+_NOT_A_NUMBER = "is not a plain number"
+_TRUTHS = {"true": "1", "false": "0"}
 
 type Fault = Literal["stray", "notation", "date", "infinite"]
 
@@ -22,23 +26,36 @@ _REMEDIES = {
     "the column a categorical dtype.",
     "notation": "Convert the column to numbers (pd.read_csv has decimal= and thousands=), or give "
     "it a categorical dtype.",
-    "date": "Convert the column with pd.to_datetime(..., format=...).",
+    "date": "Correct it, or convert the column with pd.to_datetime(..., format=...).",
     "infinite": "Correct it or make it a gap (NaN).",
 }
 
 
 class CellError(ValueError):
-    """A cell that does not fit its column. The parts let a caller word its own remedy."""
+    """A cell that does not fit its column. The parts let a caller word its own remedy.
 
-    def __init__(self, column: str, row: int, value: str, fault: Fault) -> None:
-        super().__init__(column, row, value, fault)
-        self.column, self.row, self.value, self.fault = column, row, value, fault
+    Attributes
+    ----------
+    column : str
+    row : int
+        The cell's position in the table.
+    value : str
+    fault : {"stray", "notation", "date", "infinite"}
+    reason : str
+        What is wrong with the value, such as "is not a plain number".
+    """
+
+    def __init__(
+        self, column: str, row: int, value: str, fault: Fault, reason: str = _NOT_A_NUMBER
+    ) -> None:
+        super().__init__(column, row, value, fault, reason)
+        self.column, self.row, self.value = column, row, value
+        self.fault, self.reason = fault, reason
 
     @property
     def problem(self) -> str:
-        special = {"date": "a year-month-day date", "infinite": "a finite number"}
-        wanted = special.get(self.fault, "a plain number")
-        return f"column {self.column!r} holds {self.value[:60]!r}, which is not {wanted}"
+        """The column, the value and the reason, as part of a sentence."""
+        return f"column {self.column!r} holds {self.value[:60]!r}, which {self.reason}"
 
     def __str__(self) -> str:
         return f"At position {self.row}, {self.problem}. {_REMEDIES[self.fault]}"
@@ -46,15 +63,37 @@ class CellError(ValueError):
 
 def as_text(column: pd.Series) -> pd.Series:
     """Return the cells as stripped text, with NaN for gaps. Both 1 and 1.0 become "1"."""
-    if not isinstance(column.dtype, pd.StringDtype):
-        column = column.astype(object).map(_spell, na_action="ignore")
-    text = column.astype("str").str.strip().str.normalize("NFC")
-    return text.mask(text.isin(GAPS))
+    if isinstance(column.dtype, pd.StringDtype):
+        text = column.astype("str").str.strip().str.normalize("NFC")
+        return text.mask(text.isin(GAPS))
+    rows, values = distinct(column)
+    texts = pd.array([text_of(value) for value in values], dtype="str")
+    return pd.Series(texts.take(rows), column.index, name=column.name)
 
 
-def _spell(value: Any) -> str:
+def distinct(column: pd.Series) -> tuple[np.ndarray, list]:
+    """Return each cell's position in a list of the column's values, and that list."""
+    try:
+        rows, values = pd.factorize(column)
+    except TypeError:  # cells such as lists cannot be hashed
+        rows, values = pd.factorize(column.map(str, na_action="ignore"))
+    return rows, [*values.tolist(), None]  # a gap is at -1
+
+
+def text_of(value: Any) -> str | None:
+    """Return one cell as `as_text` does, with None for a gap."""
+    if value is None:
+        return None
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else str(value)
+    text = unicodedata.normalize("NFC", str(int(value) if whole else value).strip())
+    return None if text in GAPS else text
+
+
+def number_of(text: str) -> float:
+    """Return the number that one text spells, as `parse_numbers` does, or NaN."""
+    plain = text.lower().replace("−", "-")
+    plain = _TRUTHS.get(plain, plain)
+    return float(plain) if re.fullmatch(NUMBER, plain) else np.nan
 
 
 def filled(text: pd.Series) -> pd.Series:
@@ -64,19 +103,8 @@ def filled(text: pd.Series) -> pd.Series:
 
 def parse_numbers(text: pd.Series) -> pd.Series:
     """Return the number that each text spells, or NaN. True is 1 and false is 0."""
-    plain = text.str.lower().str.replace("−", "-").replace({"true": "1", "false": "0"})
-    valid = plain.str.fullmatch(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)")
-    return plain.where(valid).astype(np.float64)
-
-
-def parse_dates(text: pd.Series) -> pd.Series:
-    """Return the moment that each year-month-day text spells, or NaT."""
-    dates = text.where(text.str.fullmatch(ISO_DATE))
-    return pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
-
-
-def is_dates(column: pd.Series) -> bool:
-    return column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
+    plain = text.str.lower().str.replace("−", "-").replace(_TRUTHS)
+    return plain.where(plain.str.fullmatch(NUMBER)).astype(np.float64)
 
 
 def read_numbers(column: pd.Series) -> np.ndarray:
@@ -93,22 +121,9 @@ def read_numbers(column: pd.Series) -> np.ndarray:
             raise first_error(unread, "notation" if in_notation(unread).iloc[0] else "stray")
     numbers = column.to_numpy(np.float64, na_value=np.nan)
     if np.isinf(numbers).any():
-        raise CellError(str(column.name), int(np.argmax(np.isinf(numbers))), "infinity", "infinite")
+        row = int(np.argmax(np.isinf(numbers)))
+        raise CellError(str(column.name), row, "infinity", "infinite", "is not a finite number")
     return numbers
-
-
-def read_days(column: pd.Series) -> np.ndarray:
-    """Return days since 1970, with NaN for gaps. Times without a zone count as UTC."""
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if not is_dates(column):
-        text = as_text(column)
-        column = parse_dates(text)
-        unread = filled(text[column.isna()])
-        if len(unread):
-            raise first_error(unread, "date")
-    moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
-    return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
 def in_notation(text: pd.Series) -> pd.Series:
@@ -117,10 +132,10 @@ def in_notation(text: pd.Series) -> pd.Series:
     digits = f"[.,]?[0-9]([0-9.,'’]|{space})*([eE][-+]?[0-9]+)?"
     # Versions, IP addresses and telephone numbers have groups that are not thousands.
     in_groups = text.str.fullmatch(r"\+?\d+((\.\d+){2,}|( \d+)+)")
-    code = in_groups & ~text.str.fullmatch(r"\+?\d{1,3}([. ]\d{3})+")
+    code = in_groups & ~text.str.fullmatch(r"\d{1,3}([. ]\d{3})+")
     return text.str.fullmatch(f"({sign}{space}?)*{digits}[-%)$€£¥₹]?") & ~code
 
 
-def first_error(cells: pd.Series, fault: Fault) -> CellError:
+def first_error(cells: pd.Series, fault: Fault, reason: str = _NOT_A_NUMBER) -> CellError:
     """Return the error for the first of the cells, whose index holds their positions."""
-    return CellError(str(cells.name), int(cells.index[0]), cells.iloc[0], fault)
+    return CellError(str(cells.name), int(cells.index[0]), cells.iloc[0], fault, reason)

@@ -1,60 +1,120 @@
 """What is kept of a training column: summaries of its rows, never the rows."""
 
+import contextlib
+import datetime
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.tables.cells import (
-    NUMBER_GAPS,
-    as_text,
-    parse_numbers,
-    read_days,
-    read_numbers,
-)
+from pbdn_pymc.tables.cells import NUMBER_GAPS, distinct, number_of, read_numbers, text_of
+from pbdn_pymc.tables.dates import ISO_DATE, day_comes_first, days_of, read_days
+from pbdn_pymc.tables.quantiles import quantiles
 
 MAX_CATEGORIES = 1000
-MIN_IDENTIFIER_ROWS = 20
+MOST_POOLED = 0.05
+"""Smaller categories get their own feature if the rare ones would hold a larger share of rows."""
 
 # Neither can be a category, because categories are stripped and never empty.
 MISSING, OTHER = "", " "
 
+UNSEEN, GAP = -1, -2
+"""The codes of a category, and of a gap, that is none of a column's levels."""
+
 
 def enough_rows(n_rows: int) -> int:
-    """Return how many rows a category, or a column's gaps, need to get their own feature."""
+    """Return how many rows make a category, or a column's gaps, common."""
     return min(max(n_rows // 100, 2), 10)
+
+
+def rows_for_a_level(counts: pd.Series, n_rows: int) -> int:
+    """Return how many rows a category needs to get its own feature, given each one's rows."""
+    enough = enough_rows(n_rows)
+    while (
+        enough > 2
+        and counts[counts < enough].sum() > MOST_POOLED * n_rows
+        and (counts >= enough - 1).sum() <= MAX_CATEGORIES
+    ):
+        enough -= 1
+    return enough
 
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """Numbers, booleans, durations or dates. Gaps get the median, and a flag if common."""
+    """Numbers, booleans, durations or dates.
+
+    Attributes
+    ----------
+    name : str
+    is_date : bool
+    median : float
+        What a gap becomes.
+    flags_gaps : bool
+        Whether a second feature marks the gaps.
+    day_first : bool or None
+        How to read a date such as 01/02/2024, if the training dates showed it.
+    """
 
     name: str
     is_date: bool
     median: float
     flags_gaps: bool
+    day_first: bool | None = None
 
     @classmethod
     def of(cls, column: pd.Series, is_date: bool = False) -> "NumberColumn":
-        values = read_days(column) if is_date else read_numbers(column)
-        common = np.isnan(values).sum() >= enough_rows(len(values))
-        return cls(str(column.name), is_date, _median(values), bool(common))
+        """Summarise a training column."""
+        day_first = day_comes_first(column) if is_date else None
+        values = read_days(column, day_first) if is_date else read_numbers(column)
+        common = bool(np.isnan(values).sum() >= enough_rows(len(values)))
+        return cls(str(column.name), is_date, quantiles(values, 0.5).item(), common, day_first)
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the column's features."""
         return (self.name, f"{self.name} is missing") if self.flags_gaps else (self.name,)
 
     def read(self, column: pd.Series) -> np.ndarray:
-        """Return each cell's number, with NaN for gaps."""
-        return read_days(column) if self.is_date else read_numbers(column)
+        """Return each cell's number, or its days since 1970, with NaN for gaps."""
+        return read_days(column, self.day_first) if self.is_date else read_numbers(column)
+
+    def read_few(self, cells: Sequence) -> list[float] | None:
+        """Return what `read` would for a few plain cells, and None if they are not plain."""
+        numbers = [self._number(cell) for cell in cells]
+        return None if math.inf in numbers or -math.inf in numbers else numbers
+
+    def _number(self, cell: Any) -> float:
+        """Return a cell's number. Infinity stands for any cell that `read` must look at."""
+        if isinstance(cell, float | int) and not self.is_date:
+            return cell
+        if (text := text_of(cell)) is None:
+            return math.nan
+        if not self.is_date:
+            return math.inf if math.isnan(number := number_of(text)) else number
+        if re.fullmatch(ISO_DATE, text):
+            with contextlib.suppress(ValueError):
+                return days_of(pd.Timestamp(datetime.datetime.fromisoformat(text)).asm8)
+        return math.inf
 
 
 @dataclass(frozen=True)
 class CategoryColumn:
-    """A column's levels, and each one's share of the training rows.
+    """Categories, each with an indicator. A column with two levels needs only the second's.
 
-    The levels are the common categories, and `MISSING` and `OTHER` where gaps and rare
-    categories are common.
+    Attributes
+    ----------
+    name : str
+    levels : tuple of str
+        The categories with enough rows, and `OTHER` and `MISSING` where the remaining categories
+        and the gaps are common.
+    shares : tuple of float
+        Each level's share of the training rows, which is what a cell with no level becomes.
     """
 
     name: str
@@ -63,8 +123,9 @@ class CategoryColumn:
 
     @classmethod
     def of(cls, text: pd.Series) -> "CategoryColumn":
-        enough = enough_rows(len(text))
-        counts = _count_categories(text, enough)
+        """Summarise a training column that `as_text` has read."""
+        counts = _count_categories(text)
+        enough = rows_for_a_level(counts, len(text))
         common = counts[counts >= enough].to_dict()
         if len(common) > MAX_CATEGORIES:
             raise ValueError(
@@ -79,46 +140,50 @@ class CategoryColumn:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the column's features."""
         special = {MISSING: f"{self.name} is missing", OTHER: f"{self.name} is rare"}
         names = tuple(special.get(level, f"{self.name}={level}") for level in self.levels)
         return names[1:] if len(names) == 2 else names
 
     def read(self, column: pd.Series) -> np.ndarray:
-        """Return each cell's position among the levels, or -1."""
-        rows, distinct = pd.factorize(as_text(column).fillna(MISSING))
-        return self._codes(pd.Series(distinct))[rows]
+        """Return each cell's position among the levels, or else `UNSEEN` or `GAP`."""
+        rows, values = distinct(column)
+        return np.array(self.read_few(values))[rows]
 
-    def _codes(self, cells: pd.Series) -> np.ndarray:
-        exact = {level: code for code, level in enumerate(self.levels)}
-        keys = _loosely(pd.Series(self.levels))
-        loose = {keys[code]: int(code) for code in np.argsort(self.shares, kind="stable")}
-        if MISSING in exact:
-            loose = dict.fromkeys(NUMBER_GAPS, exact[MISSING]) | loose
-        loose.setdefault(MISSING, loose.get("none", -1))  # pandas reads "None" as a gap
-        unseen = exact.get(OTHER, -1)
-        pairs = zip(cells, _loosely(cells), strict=True)
-        return np.array([exact.get(cell, loose.get(key, unseen)) for cell, key in pairs])
+    def read_few(self, cells: Sequence) -> list[int]:
+        """Return what `read` would for a list of cells."""
+        texts = (text_of(cell) or MISSING for cell in cells)
+        return [
+            self.codes[text] if text in self.codes else self._loose.get(_loosely(text), UNSEEN)
+            for text in texts
+        ]
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """The position of each level."""
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose(self) -> dict[str, int]:
+        """The level of each loose spelling: the commonest, if several have it."""
+        by_share = np.argsort(self.shares, kind="stable").tolist()
+        loose = {_loosely(self.levels[code]): code for code in by_share}
+        if MISSING in self.codes:
+            loose = dict.fromkeys(NUMBER_GAPS, self.codes[MISSING]) | loose
+        loose.setdefault(MISSING, loose.get("none", GAP))  # pandas reads "None" as a gap
+        return loose
 
 
-def _median(values: np.ndarray) -> float:
-    """Return the median. One row's own value might identify it, so gives way to a mean of three."""
-    values = np.sort(values[~np.isnan(values)])
-    median, middle = np.median(values), len(values) // 2
-    if len(values) >= MIN_IDENTIFIER_ROWS and (values == median).sum() == 1:
-        return float(values[middle - 1 : middle + 2].mean())
-    return float(median)
-
-
-def _count_categories(text: pd.Series, enough: int) -> pd.Series:
+def _count_categories(text: pd.Series) -> pd.Series:
     """Count rows by category. A rare spelling, such as "MALE", joins its usual one."""
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     spellings = counts.index.to_series()
-    usual = spellings.groupby(_loosely(spellings)).transform("first")
-    return counts.groupby(spellings.where(counts >= enough, usual)).sum()
+    usual = spellings.groupby(spellings.map(_loosely)).transform("first")
+    return counts.groupby(spellings.where(counts >= enough_rows(len(text)), usual)).sum()
 
 
-def _loosely(text: pd.Series) -> pd.Series:
-    """Return keys under which "Male" is "male", and "007" is the 7 that a CSV reader made of it."""
-    folded = text.str.normalize("NFKC").str.lower().str.replace(r"(\w)\.$", r"\1", regex=True)
-    numbers = parse_numbers(text)
-    return as_text(numbers.where(numbers.abs() < 2**53)).fillna(folded)
+def _loosely(text: str) -> str:
+    """Return a key under which "Male" is "male", and "007" is the 7 that a CSV reader makes it."""
+    if abs(number := number_of(text)) < 2**53:
+        return str(text_of(number))
+    return re.sub(r"(\w)\.$", r"\1", unicodedata.normalize("NFKC", text).lower())

@@ -1,58 +1,75 @@
-"""From cells to features, through scikit-learn's transformers.
-
-A transformer is rebuilt from its columns' summaries each time, so that a saved model does not
-depend on the private state of one scikit-learn release.
-"""
+"""Laying out the numbers and category codes of a table as a matrix of features."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
 
-from pbdn_pymc.network.rows import Matrix, dense
+from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
 
 SPARSE_ABOVE = 10
-"""Features per used column above which the matrix, mostly indicators by then, is CSR."""
+"""With more features than this for each used column, the matrix is mostly zeros, and is CSR."""
 
 
-def features(
-    columns: Sequence[NumberColumn | CategoryColumn], cells: Sequence[np.ndarray]
-) -> Matrix:
-    """Return the features of what each column has `read`, in the order of the columns' `names`."""
-    blocks, owners = [], []
-    for kind, encode in ((NumberColumn, _imputed), (CategoryColumn, _indicators)):
-        if at := [index for index, column in enumerate(columns) if isinstance(column, kind)]:
-            own: list[Any] = [columns[index] for index in at]
-            block, owner = encode(own, np.column_stack([cells[index] for index in at]))
-            blocks.append(block)
-            owners.append(np.take(at, owner))
-    order = np.argsort(np.concatenate(owners), kind="stable")
-    if len(order) > SPARSE_ABOVE * len(columns):
-        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")[:, order]
-    return np.hstack([dense(block) for block in blocks]).take(order, axis=1)
+class Entries(NamedTuple):
+    """The same `values` for each of `rows`, in the features from `first` on."""
+
+    rows: np.ndarray
+    first: int
+    values: np.ndarray
 
 
-def _imputed(columns: Sequence[NumberColumn], values: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """Return the values with medians in their gaps, then the flags; and each feature's column."""
-    medians = [column.median for column in columns]
-    gaps = [np.nan if column.flags_gaps else column.median for column in columns]
-    imputer = SimpleImputer(add_indicator=True).set_output(transform="default").fit([medians, gaps])
-    return imputer.transform(values), np.r_[: len(columns), imputer.indicator_.features_]
+class Layout:
+    """Where the features of each column go. A column's features are next to each other.
 
-
-def _indicators(columns: Sequence[CategoryColumn], codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """Return an indicator a level, or only the second's of two; and each feature's column.
-
-    A cell with no level gets each level's share, which makes it an average row in that column.
+    Attributes
+    ----------
+    firsts : ndarray of int of shape (columns,)
+        The position of each column's first feature.
+    is_number : ndarray of bool of shape (columns,)
     """
-    levels = [np.arange(len(column.levels)) for column in columns]
-    encoder = OneHotEncoder(categories=levels, handle_unknown="ignore")
-    encoder.set_output(transform="default").fit(np.zeros((1, len(columns)), int))
-    shares = sparse.block_diag([sparse.csr_array([column.shares]) for column in columns])
-    block = sparse.csr_array(codes < 0) @ shares + sparse.csr_array(encoder.transform(codes))
-    kept = np.concatenate([each >= (len(each) == 2) for each in levels])
-    return block[:, kept], np.repeat(range(len(columns)), [len(c.names) for c in columns])
+
+    def __init__(self, columns: Sequence[NumberColumn | CategoryColumn]) -> None:
+        widths = np.array([len(column.names) for column in columns])
+        self.n_features, self.firsts = int(widths.sum()), np.cumsum(widths) - widths
+        self.is_number = np.array([isinstance(column, NumberColumn) for column in columns])
+        categories = [column for column in columns if isinstance(column, CategoryColumn)]
+        # The first of two levels has no feature.
+        self._skipped = np.array([len(each.levels) == 2 for each in categories], int)[:, None]
+
+    def matrix(self, values: np.ndarray, extra: Sequence[Entries]) -> Matrix:
+        """Return the features, of shape (rows, features).
+
+        Parameters
+        ----------
+        values : ndarray of shape (columns, rows)
+            Numbers and category codes. A negative code sets no indicator.
+        extra : sequence of Entries
+            The flags of gaps, and the shares that stand for an unknown category.
+        """
+        (n_columns, n_rows), is_number = values.shape, self.is_number
+        if self.n_features == n_columns and is_number.all():
+            return values.T
+        rows = np.arange(n_rows)
+        codes = values[~is_number].astype(np.intp) - self._skipped
+        indicated = self.firsts[~is_number, None] + codes.clip(0)
+        if self.n_features <= SPARSE_ABOVE * n_columns:
+            features = np.zeros((self.n_features, n_rows))
+            features[self.firsts[is_number]] = values[is_number]
+            features[indicated, rows] = codes >= 0
+            for some, first, entries in extra:
+                features[first : first + len(entries), some] = entries[:, None]
+            return features.T
+        blocks = [
+            (values[is_number], rows, self.firsts[is_number, None]),
+            (codes >= 0, rows, indicated),
+        ]
+        for some, first, entries in extra:
+            blocks.append((entries, some[:, None], first + np.arange(len(entries))))
+        parts = zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
+        data, *places = (np.concatenate([each.ravel() for each in part]) for part in parts)
+        matrix = sparse.csr_array((data, tuple(places)), (n_rows, self.n_features))
+        matrix.eliminate_zeros()
+        return matrix

@@ -4,35 +4,25 @@ import re
 import warnings
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from pbdn_pymc.tables import cells
-from pbdn_pymc.tables.columns import (
-    MIN_IDENTIFIER_ROWS,
-    CategoryColumn,
-    NumberColumn,
-    enough_rows,
-)
+from pbdn_pymc.network.rows import FEW_ROWS
+from pbdn_pymc.tables import cells, dates
+from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn, rows_for_a_level
+from pbdn_pymc.tables.quantiles import WINDOW
 
 FEW_VALUES = 12
 MANY_VALUES = 30
-SMALL_GROUP = 5
+SMALL_GROUP = 4
 
-_IDENTIFIER_WORDS = {"id", "uid", "uuid", "guid", "rowid", "unnamed"}
-_CONTACT_WORDS = {"phone", "telephone", "tel", "mobile", "ssn", "passport", "iban"}
-_SERIAL_ENDINGS = {"number", "no", "nr", "key", "code", "card", "account", *_CONTACT_WORDS}
-_PERSON = "customer|client|patient|user|employee|student|member|owner|person|contact"
-_PERSONAL_NAME = (
-    rf"(.* )?({'|'.join(sorted(_CONTACT_WORDS))}|e?mail|address)( number| no| nr)?"
-    rf"|(.* )?({_PERSON}|first|last|full|sur) ?name|name|{_PERSON}"
-)
-_TIME_WORDS = {"t", "time", "year", "month", "week", "day", "hour", "minute", "second", "age"}
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_LOCAL_DATE = (
-    rf"(\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(,? .*)?"
+# These match a column's whole name, once it is split into lower-case words.
+_KEY = r"(.* )?(id|uid|uuid|guid|rowid)"
+_ROW_LABEL = r"(unnamed \d+|index|no|row|rownames|record)( number| no)?"
+_SERIAL = r".* (number|no)|phone|ssn"
+_PERSON = (
+    r"((customer|client|patient|user|employee|student|member|owner|first|last|full|sur) ?)?(name)?"
+    r"|(.* )?(phone|address)|mobile|ssn"
 )
 
 
@@ -47,46 +37,57 @@ class Unused:
     name: str
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.reason})"
+
 
 type Role = NumberColumn | CategoryColumn | Unused
 
 
 def role_of(column: pd.Series, alone: bool) -> Role:
-    """Return the encoding of a column indexed by position. `alone`: it is the frame's only one."""
+    """Decide how to encode a training column.
+
+    Parameters
+    ----------
+    column : pandas.Series of shape (rows,)
+        Indexed by position.
+    alone : bool
+        It is the table's only column, so the user surely means it to be used.
+
+    Returns
+    -------
+    NumberColumn, CategoryColumn or Unused
+    """
     name = str(column.name)
     if column.isna().all():
         return Unused(name, "empty")
-    if _filled_once(column):
-        return Unused(name, "filled in one row")
-    if cells.is_dates(column):
-        return NumberColumn.of(column, is_date=True)
-    if column.dtype.kind == "m" or types.is_numeric_dtype(column):
+    if dates.is_dates(column) or column.dtype.kind == "m" or types.is_numeric_dtype(column):
+        if _nearly_empty(column):
+            return Unused(name, "nearly empty")
+        if dates.is_dates(column):
+            return NumberColumn.of(column, is_date=True)
         return _number_role(column, alone)
     text = cells.as_text(column)
     present = cells.filled(text)
     if present.empty:
         return Unused(name, "empty")
-    if _filled_once(present.reindex(text.index)):
-        return Unused(name, "filled in one row")
+    if _nearly_empty(present.reindex(text.index)):
+        return Unused(name, "nearly empty")
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return _category_role(text, declared=True)
+        return _category_role(text, wanted=True)
 
     numbers = cells.parse_numbers(present)
     if numbers.notna().all() and not _zero_padded(present):
-        floats = types.infer_dtype(column) == "floating" or present.str.contains("[.eE]").any()
-        whole = not floats and (numbers.abs() < 2**63).all()
-        return _number_role(numbers.reindex(text.index).astype("Int64" if whole else float), alone)
-    if present.str.fullmatch(cells.ISO_DATE).mean() >= 0.5:
+        return _number_role(numbers.reindex(text.index), alone)
+    if dates.holds_dates(present):
         return NumberColumn.of(text, is_date=True)
-    local_dates = present.str.lower().str.fullmatch(_LOCAL_DATE)
-    if local_dates.mean() >= 0.5:
-        raise cells.first_error(present[local_dates], "date")
-    return _mixed_role(text, present, numbers)
+    return _mixed_role(text, present, numbers, alone)
 
 
-def _filled_once(column: pd.Series) -> bool:
-    """Tell whether every summary of the column would be one row's value."""
-    return column.count() == 1 and len(column) >= MIN_IDENTIFIER_ROWS
+def _nearly_empty(column: pd.Series) -> bool:
+    """Tell whether so few rows are filled that any summary of them would give their values away."""
+    count = column.count()
+    return count < WINDOW and len(column) >= FEW_ROWS and column.nunique() == count
 
 
 def _zero_padded(present: pd.Series) -> bool:
@@ -96,68 +97,46 @@ def _zero_padded(present: pd.Series) -> bool:
 
 def _number_role(column: pd.Series, alone: bool) -> Role:
     role = NumberColumn.of(column)
-    return Unused(role.name, "an identifier") if not alone and _numbers_rows(column) else role
+    return Unused(role.name, "an identifier") if not alone and _is_identifier(column) else role
 
 
-def _numbers_rows(column: pd.Series) -> bool:
-    """Tell whether whole numbers label the rows, judging by the name or by their being a count."""
-    values = cells.read_numbers(column)
-    values = values[~np.isnan(values)]
-    if len(values) < MIN_IDENTIFIER_ROWS or (values != np.round(values)).any():
+def _is_identifier(column: pd.Series) -> bool:
+    """Tell whether numbers plainly label rows. Their name must say so: 1, 2, 3 may be doses."""
+    if not _named(column, f"{_KEY}|{_ROW_LABEL}|{_SERIAL}"):
         return False
-    n_distinct = len(np.unique(values))
-    if _named_as_key(column) or (_named_as_personal(column) and values.min() >= 10**6):
-        return n_distinct > FEW_VALUES
-    if _named_as_identifier(column):
-        return n_distinct > len(values) / 2
-    words = [word.removesuffix("s") for word in _words(column)]
-    if n_distinct < len(values) or not types.is_integer_dtype(column) or _TIME_WORDS & set(words):
+    values = pd.Series(cells.read_numbers(column)).dropna()
+    if len(values) < FEW_ROWS or (values % 1).any() or values.nunique() <= FEW_VALUES:
         return False
-    # A counter still fills a third of its range after a split into training and test rows.
-    return np.ptp(values) < 3 * len(values) or bool(_SERIAL_ENDINGS & set(words[-1:]))
+    if _named(column, _ROW_LABEL):
+        return values.nunique() > 0.9 * len(values)
+    return _named(column, _KEY) or values.median() >= 10**5  # unlike an atomic number
 
 
-def _words(column: pd.Series) -> list[str]:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", str(column.name))
-    return [word.lower() for word in words]
+def _named(column: pd.Series, pattern: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W_]+", str(column.name))
+    return bool(words) and re.fullmatch(pattern, " ".join(words).lower()) is not None
 
 
-def _named_as_identifier(column: pd.Series) -> bool:
-    return any(word.removesuffix("s") in _IDENTIFIER_WORDS for word in _words(column))
+def _category_role(text: pd.Series, wanted: bool = False) -> Role:
+    """Return categories, unless the values name rows or people, whom a model must not list.
 
-
-def _named_as_key(column: pd.Series) -> bool:
-    """Tell "customer_id", which may repeat, from "id_checks" and "n_ids"."""
-    return bool(_IDENTIFIER_WORDS & set(_words(column)[-1:]))
-
-
-def _named_as_personal(column: pd.Series) -> bool:
-    return re.fullmatch(_PERSONAL_NAME, " ".join(_words(column))) is not None
-
-
-def _labels_groups(text: pd.Series, counts: pd.Series) -> bool:
-    """Tell whether the values name people or things that each have several rows."""
-    if len(counts) > MANY_VALUES and counts.mean() < SMALL_GROUP:
-        return True
-    return len(counts) > FEW_VALUES and (_named_as_key(text) or _named_as_personal(text))
-
-
-def _category_role(text: pd.Series, declared: bool = False) -> Role:
-    """`declared`: the column has a categorical dtype, so its name does not speak against it."""
+    `wanted` says that the user means the values as categories, even if each has few rows.
+    """
     counts = text.value_counts()
     addresses = counts.index.str.fullmatch(r"[^@\s]+@[^@\s]+\.\w+")
     if counts[addresses].sum() > counts.sum() / 2:
         return Unused(str(text.name), "e-mail addresses")
-    in_common_categories = counts[counts >= enough_rows(len(text))].sum()
-    mostly_distinct = len(counts) > max(counts.sum() / 2, FEW_VALUES)
-    if mostly_distinct or in_common_categories < counts.sum() / 10:
+    in_levels = counts[counts >= rows_for_a_level(counts, len(text))].sum()
+    if len(counts) > max(counts.sum() / 2, FEW_VALUES) or in_levels < counts.sum() / 10:
         return Unused(str(text.name), "an identifier or free text")
-    if not declared and _labels_groups(text, counts):
+    small_groups = len(counts) > MANY_VALUES and counts.mean() < SMALL_GROUP
+    named = len(counts) > FEW_VALUES and _named(text, f"{_KEY}|{_PERSON}")
+    if (small_groups or named) and not wanted:
         return Unused(str(text.name), "an identifier, unless it is declared categorical")
     return CategoryColumn.of(text)
 
 
-def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series) -> Role:
+def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series, alone: bool) -> Role:
     """Tell numbers with faults, which are refused, from categories and codes."""
     unread = present[numbers.isna()]
     in_digits = numbers.notna() & present.str.contains(r"\d")
@@ -165,16 +144,16 @@ def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series) -> Role
     n_numbers, n_words = present[numeric].nunique(), present[~numeric].nunique()
     mostly_numbers = numeric.mean() >= 0.5 or n_numbers > max(FEW_VALUES, 4 * n_words)
     if unread.empty or not mostly_numbers:
-        return _category_role(text)
+        return _category_role(text, wanted=alone)
 
     codes = n_words > max(5, n_numbers / 10) and (numbers.dropna() % 1 == 0).all()
     grades = (  # such as 0, 1, 2 and "3+"
         n_numbers <= min(FEW_VALUES, numeric.sum() / 4)
         and present[numeric].str.fullmatch(r"[<>]?\d+").all()
     )
-    if not (codes or grades or _named_as_identifier(text) or _named_as_personal(text)):
+    if not (codes or grades or _named(text, f"{_KEY}|{_SERIAL}|{_PERSON}")):
         raise cells.first_error(unread, "notation" if numeric[unread.index[0]] else "stray")
-    role = _category_role(text)
+    role = _category_role(text, wanted=alone)
     if isinstance(role, CategoryColumn):
         warnings.warn(
             f"Column {text.name!r} is read as categories, because it holds "

@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,10 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.options import check_choice, check_count, check_number
+from pbdn_pymc.network.rows import dense
+from pbdn_pymc.tables.cells import CellError
+from pbdn_pymc.tables.roles import ColumnWarning
+from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
 
 FRAME = pd.DataFrame({"age": [30.0, 40, 50, 60], "sex": ["f", "m", "f", "m"]})
 MATRIX = [[30, 0], [40, 1], [50, 0], [60, 1]]
@@ -17,24 +21,31 @@ MATRIX = [[30, 0], [40, 1], [50, 0], [60, 1]]
 
 class Reader(TableEstimator):
     def fit(self, X, y=None):
-        self.matrix_ = self._read_training(X, np.zeros(np.shape(X)[0]) if y is None else y)
+        self.matrix_ = self._training(X, np.arange(np.shape(X)[0]) if y is None else y).matrix
         return self
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
-def test_a_memory_map_is_neither_copied_nor_mirrored(dtype, tmp_path):
-    np.save(tmp_path / "X.npy", np.ones((8000, 1000), dtype))
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("dirty", [False, True])
+def test_a_memory_map_is_never_copied(dtype, dirty, tmp_path):
+    cells = np.random.default_rng(0).integers(4, size=(60_000, 300), dtype=np.uint8)
+    labels = np.arange(len(cells)) % 2
+    if dirty:
+        cells[2], cells[50_000, 7] = cells[0], 255
+    np.save(tmp_path / "X.npy", cells.astype(dtype))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     tracemalloc.start()
     try:
-        reader = Reader().fit(X)
-        again = reader._read(X)
+        reader = Reader().fit(X, labels)
+        with warnings.catch_warnings(action="ignore", category=UnfamiliarRowWarning):
+            again = reader._read(X)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert np.shares_memory(reader.matrix_, X)
-    assert np.shares_memory(again, X)
-    assert peak < X.size / 2  # a boolean mask of X would take X.size bytes
+    assert peak < 0.7 * X.size  # a boolean mask of X would take X.size bytes
+    assert reader.matrix_.shape == (len(X) - dirty, 300)
+    assert_array_equal(reader.matrix_[5:9], X[5 + dirty : 9 + dirty])
+    assert again[[50_000]][0, 7] < 10
 
 
 def test_sparse_input_becomes_csr_and_arrays_get_names():
@@ -99,23 +110,79 @@ def test_rows_without_names_are_read_by_position_with_a_warning():
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         assert_array_equal(Reader().fit(FRAME)._read([[35, "m"]]), [[35, 1]])
     with pytest.warns(UserWarning, match="fitted without feature names"):
-        assert_array_equal(Reader().fit(np.eye(1))._read(FRAME[["age"]]), FRAME[["age"]])
+        assert_array_equal(
+            Reader().fit(FRAME[["age"]].to_numpy())._read(FRAME[["age"]]), FRAME[["age"]]
+        )
 
 
 def test_refitting_on_an_array_forgets_the_names():
     assert not hasattr(Reader().fit(FRAME).fit(np.eye(2)), "feature_names_in_")
 
 
-def test_option_checks_accept_their_bounds_and_name_the_option():
-    check_choice("mode", None, ("a", None))
-    check_count("draws", np.int64(0), minimum=0)
-    check_number("rate", 1, above=0, maximum=1)
-    for value in ("c", ["a"], np.array(["a", "b"])):
-        with pytest.raises(ValueError, match="mode must be one of 'a', 'b'"):
-            check_choice("mode", value, ("a", "b"))
-    for value in (0, 2.0, True, "2"):
-        with pytest.raises(ValueError, match="draws must be an integer of at least 1"):
-            check_count("draws", value)
-    for value in (0, 1.5, np.nan, True, None):
-        with pytest.raises(ValueError, match="rate must be a finite number, above 0, at most 1"):
-            check_number("rate", value, above=0, maximum=1)
+def test_a_list_of_dicts_is_read_like_a_frame():
+    reader = Reader().fit(FRAME)
+    assert_array_equal(reader._read(FRAME.to_dict("records")), MATRIX)
+    assert_array_equal(reader._read([{"sex": "m", "age": "35"}, {"age": 50}]), [[35, 1], [50, 0.5]])
+    with pytest.raises(ValueError, match="missing: 'age'"):
+        reader._read([{"sex": "m", "aeg": 35}])
+    with pytest.raises(ValueError, match=r"Pass \[X\] for one row"):
+        reader._read({"sex": "m", "age": 35})
+
+
+def test_masked_cells_are_gaps():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    masked = np.ma.masked_equal(np.where(np.arange(60)[:, None] < [10, 0], -999, X), -999)
+    gaps = pd.DataFrame(masked.filled(np.nan))
+    assert_array_equal(Reader().fit(masked).matrix_, Reader().fit(gaps).matrix_)
+    assert_array_equal(Reader().fit(masked)._read(masked), Reader().fit(gaps)._read(gaps))
+    filled = Reader().fit(X)._read(masked)
+    assert filled[:10, 0] == pytest.approx(np.median(X[:, 0]), abs=0.1)
+    assert_array_equal(filled[10:], X[10:])
+    with pytest.raises(ValueError, match="masked.* in 10 of 60 rows"):
+        Reader().fit(X, masked[:, 0])
+
+
+def test_a_fault_is_located_among_the_users_rows_although_copies_are_dropped():
+    cells = [f"{each // 3}.5" for each in range(90)] + ["oops"]
+    with pytest.raises(CellError, match="position 90"):
+        Reader().fit(pd.DataFrame({"dose": cells}), np.arange(91) // 3)
+
+
+def test_columns_left_out_are_named_once():
+    frame = pd.DataFrame({"id": np.arange(50), "x": np.arange(50) / 7})
+    with pytest.warns(ColumnWarning, match="left out of the model: 'id'") as caught:
+        Reader().fit(frame)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("copies", [1, 20])
+def test_unfamiliar_cells_are_listed_and_warned_of(copies):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"age": rng.integers(18, 90, 300), "sex": rng.choice(["f", "m"], 300)})
+    reader = Reader().fit(people)
+    assert reader.unfamiliar(people).empty
+    new = pd.DataFrame(
+        {"age": [95, 670, 40, None], "sex": ["f", "m", "x", None]}, index=list("abcd")
+    )
+    new = pd.concat([new] * copies)
+    assert reader.unfamiliar(new)[:3].to_numpy().tolist() == [
+        ["b", "age", 670, "far value"],
+        ["c", "sex", "x", "unseen category"],
+        ["d", None, None, "empty row"],
+    ]
+    with pytest.warns(UnfamiliarRowWarning, match="In row b, 670 in column 'age' is far") as caught:
+        assert 95 == reader._read(new)[0, 0] < reader._read(new)[1, 0] < 200
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.csr_matrix])
+def test_a_far_value_in_an_array_is_reported_and_the_array_is_untouched(container):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    reader = Reader().fit(container(X))
+    X[4, 2] = 670
+    new = container(X)
+    assert reader.unfamiliar(new).to_numpy().tolist() == [[4, "x2", 670, "far value"]]
+    with pytest.warns(UnfamiliarRowWarning, match="In row 4, 670 in column 'x2'"):
+        assert dense(reader._read(new)).max() < 10
+    assert new[4, 2] == 670

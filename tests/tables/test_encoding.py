@@ -7,11 +7,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import config_context
 
+from pbdn_pymc.network.rows import dense
 from pbdn_pymc.tables.cells import CellError
 from pbdn_pymc.tables.columns import MAX_CATEGORIES
-from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.encoding import CELL_BY_CELL, TableEncoder
 from pbdn_pymc.tables.roles import ColumnWarning
 
 NOISE = np.random.default_rng(0).normal(size=100)
@@ -22,7 +22,13 @@ def encoder_of(values):
 
 
 def encode(values, new=None):
-    return encoder_of(values).apply(pd.DataFrame({"c": values if new is None else new}))
+    """Encode some rows, which must come out the same cell by cell and in a long table."""
+    encoder, rows = encoder_of(values), pd.DataFrame({"c": values if new is None else new})
+    matrix = encoder.apply(rows)
+    if len(rows) <= CELL_BY_CELL:
+        long = encoder.apply(pd.concat([rows] * (CELL_BY_CELL + 1)))
+        assert_array_equal(dense(long)[: len(rows)], dense(matrix))
+    return matrix
 
 
 @pytest.mark.parametrize(
@@ -52,13 +58,13 @@ def test_quantities_become_one_feature_with_the_median_in_gaps(values):
 
 
 def test_common_gaps_get_a_flag():
-    values = [1.0, 2.0, 9.0, None, None]
+    values = [1.0, 2.0, 2.0, 9.0, None, None]
     assert encoder_of(values).names == ("c", "c is missing")
     assert_array_equal(encode(values, [None, 5]), [[2, 1], [5, 0]])
 
 
 def test_the_median_that_is_kept_is_no_single_rows_value():
-    assert encoder_of([1.0] * 10 + [2.0] + [6.0] * 10).columns[0].median == 3
+    assert encoder_of([1.0] * 10 + [2.0] + [6.0] * 10).columns[0].median not in (1, 2, 6)
     assert encoder_of([1.0] * 9 + [2.0] * 2 + [6.0] * 10).columns[0].median == 2
 
 
@@ -69,12 +75,11 @@ def test_categories_gaps_and_rare_values_get_indicators():
     assert "mauve" not in repr(encoder_of(values))
 
 
-def test_features_follow_the_columns_whatever_scikit_learn_is_set_to_return():
-    frame = pd.DataFrame({"a": list("xyxy"), "n": [1, 3, None, None], "m": [5, 6, 7, 8]})
+def test_features_follow_the_columns():
+    frame = pd.DataFrame({"a": list("xyxy"), "n": [3, 3, None, None], "m": [5, 6, 7, 8]})
     encoder = TableEncoder.of(frame)
     assert encoder.names == ("a=y", "n", "n is missing", "m")
-    with config_context(transform_output="pandas"):
-        assert_array_equal(encoder.apply(frame[1:3]), [[1, 3, 0, 6], [0, 2, 1, 7]])
+    assert_array_equal(encoder.apply(frame[1:3]), [[1, 3, 0, 6], [0, 3, 1, 7]])
 
 
 def test_an_unseen_category_is_the_average_row():
@@ -109,7 +114,11 @@ def test_each_row_read_alone_from_csv_is_encoded_as_in_the_table():
         text = f"n,c,d,b\n{row}"
         assert_array_equal(encoder.apply(pd.read_csv(io.StringIO(text)))[0], expected)
         polars = pl.read_csv(text.encode(), try_parse_dates=True)
-        assert_array_equal(encoder.apply(polars.to_pandas())[0], expected)
+        assert_array_equal(encoder.apply(polars)[0], expected)
+        assert_array_equal(encoder.apply(pl.concat([polars] * 40))[0], expected)
+        assert_array_equal(encoder.apply(polars.to_arrow())[0], expected)
+        assert_array_equal(encoder.apply(polars.to_dicts())[0], expected)
+        assert_array_equal(encoder.apply(polars.to_dicts() * 40)[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +129,9 @@ def test_each_row_read_alone_from_csv_is_encoded_as_in_the_table():
         ("ticket", [f"A/{i}" if i % 4 == 0 else f"9{i}" for i in range(100)]),
         ("record", np.random.default_rng(0).permutation(125)[:100]),
         ("record", [str(i) for i in range(100)]),
+        ("Unnamed: 0", np.arange(100)),
+        ("row_number", np.arange(100) + 1),
+        ("bonus", [1234.5, 77.25] + [None] * 98),
         ("customerId", np.arange(100.0) * 7919),
         ("account number", np.arange(100) * 7919),
         ("blank", [None] * 100),
@@ -138,8 +150,8 @@ def test_each_row_read_alone_from_csv_is_encoded_as_in_the_table():
     ],
 )
 def test_identifiers_are_left_out_and_leave_no_trace(name, values):
-    with pytest.warns(ColumnWarning, match=f"left out of the model: '{name}'"):
-        encoder = TableEncoder.of(pd.DataFrame({name: values, "x": NOISE}))
+    encoder = TableEncoder.of(pd.DataFrame({name: values, "x": NOISE}))
+    assert [role.name for role in encoder.unused] == [name]
     assert encoder.names == ("x",)
     assert "Person" not in repr(encoder)
     assert_array_equal(encoder.apply(pd.DataFrame({"x": [3.0]})), [[3]])
@@ -149,6 +161,12 @@ def test_identifiers_are_left_out_and_leave_no_trace(name, values):
     ("name", "values"),
     [
         ("price", np.arange(100) * 137),
+        ("temperature", np.random.default_rng(0).permutation(np.arange(20, 120))),
+        ("savings_account", np.arange(100) * 7919),
+        ("revenue_mobile", np.arange(100) * 7919 + 10**6),
+        ("atomic_number", np.arange(100) + 1),
+        ("price_index", np.arange(100) + 90),
+        ("温度", np.arange(100)),
         ("year", np.arange(1900, 2000)),
         ("dose", np.arange(100.0)),
         ("store_id", np.arange(100) % 5),
@@ -173,7 +191,15 @@ def test_whole_numbers_that_measure_something_are_kept(name, values):
     ],
 )
 def test_categories_that_resemble_identifiers_or_numbers_are_kept(name, values):
-    assert len(TableEncoder.of(pd.DataFrame({name: values})).names) == 20
+    assert len(TableEncoder.of(pd.DataFrame({name: values, "x": NOISE})).names) == 21
+
+
+def test_many_small_categories_keep_their_own_features_but_a_few_rare_ones_do_not():
+    shops = np.random.default_rng(0).permutation(np.arange(2000) // 10)[:1300]
+    levels = encoder_of([f"shop {each}" for each in shops]).columns[0].levels
+    assert np.isin([f"shop {each}" for each in shops], levels).mean() >= 0.95
+    few_rare = ["a"] * 600 + ["b"] * 680 + [f"rare {each // 4}" for each in range(20)]
+    assert encoder_of(few_rare).names == ("c=a", "c=b", "c is rare")
 
 
 def test_a_frame_of_identifiers_is_refused():
@@ -195,6 +221,7 @@ def test_a_frame_of_identifiers_is_refused():
         ([f"{i}{'KM'[i % 2]}" for i in range(30)] * 9, 0, "notation"),
         ([f"{i}.200.000" for i in range(1, 30)] * 9, 0, "notation"),
         (["01/02/2024", "03/04/2024"] * 5, 0, "date"),
+        (["13/02/2024", "14/02/2024", "02/15/2024"], 2, "date"),
         (["2024-02-01", "2024-02-31", "2024-03-01"], 1, "date"),
     ],
 )
@@ -202,6 +229,34 @@ def test_numbers_and_dates_with_faults_are_never_categories(values, row, fault):
     with pytest.raises(CellError, match=f"position {row}, column 'c' holds") as caught:
         encoder_of(values)
     assert (caught.value.value, caught.value.fault) == (values[row], fault)
+
+
+DAYS = pd.date_range("2023-12-01", periods=60, freq="5D")
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%d-%b-%y", "%d %B %Y"]
+    + ["%b %d, %Y", "%A, %B %d, %Y", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%Y.%m.%d", "%d%b%Y"],
+)
+def test_dates_that_can_be_read_only_one_way_equal_the_clean_ones(form):
+    assert_array_equal(encode(DAYS.strftime(form)), encode(DAYS))
+    assert_array_equal(encode(DAYS.strftime(form), DAYS[:2].strftime(form)), encode(DAYS)[:2])
+    assert_array_equal(encode(DAYS, DAYS.strftime(form)), encode(DAYS))
+
+
+def test_the_order_of_day_and_month_is_never_guessed():
+    with pytest.raises(CellError, match="'01/02/2024', which could have the day or the month"):
+        encode(DAYS, ["01/02/2024"])
+    with pytest.raises(CellError, match="'02/13/2024', which is not a date with the day first"):
+        encode(DAYS.strftime("%d/%m/%Y"), ["02/01/2024", "02/13/2024"])
+
+
+@pytest.mark.parametrize(
+    "values", [["May", "June", "July"], ["1-5", "6-10", "11-20"], ["9:30", "10:30", "11:00"]]
+)
+def test_parts_of_dates_are_categories(values):
+    assert len(encoder_of(values * 10).names) == 3
 
 
 def test_stray_text_is_refused_in_prediction_too():

@@ -1,0 +1,71 @@
+"""Reporting the cells of new rows that are unlike anything that the model was fitted to."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pbdn_pymc.network.rows import Matrix, dense
+from pbdn_pymc.tables.frames import Table
+
+UNSEEN_CATEGORY, FAR_VALUE, EMPTY_ROW = "unseen category", "far value", "empty row"
+MOST_LINES = 5
+
+_SENTENCES = {
+    UNSEEN_CATEGORY: "the model has no category {value} in column {column!r}, and treats it as "
+    "a rare or average one",
+    FAR_VALUE: "{value} in column {column!r} is far outside the training range, and is read as "
+    "the nearest value that the model allows",
+    EMPTY_ROW: "every column that the model uses has a gap, so the prediction is a typical row's",
+}
+
+
+class UnfamiliarRowWarning(UserWarning):
+    """Some rows hold a category or a value unlike the training data. They are still predicted."""
+
+
+class Finding(NamedTuple):
+    """One problem in one column, and the positions of the rows that have it."""
+
+    problem: str
+    column: str | None
+    rows: np.ndarray
+
+
+def described(findings: Sequence[Finding], X: Table | Matrix) -> str:
+    """Return a line for each of the first findings in X, with its first row and value."""
+    lines = []
+    for problem, column, rows in findings[:MOST_LINES]:
+        ((row, value),) = _cells(X, column, rows[:1])
+        shown = repr(value[:60]) if isinstance(value, str) else str(value).removesuffix(".0")
+        count = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
+        lines.append(
+            f"In row {row}, {_SENTENCES[problem].format(value=shown, column=column)}{count}."
+        )
+    if len(findings) > MOST_LINES:
+        lines.append(f"{len(findings) - MOST_LINES:,} more columns have unfamiliar cells.")
+    return "\n".join(lines)
+
+
+def listed(findings: Sequence[Finding], X: Table | Matrix) -> pd.DataFrame:
+    """Return the ``row``, ``column``, ``value`` and ``problem`` of each cell, in row order."""
+    cells = [
+        (position, row, column, value, problem)
+        for problem, column, rows in findings
+        for position, (row, value) in zip(rows.tolist(), _cells(X, column, rows), strict=True)
+    ]
+    ordered = [cell[1:] for cell in sorted(cells, key=lambda cell: cell[0])]
+    table = pd.DataFrame(ordered, columns=["row", "column", "value", "problem"], dtype=object)
+    return table.assign(row=table["row"].infer_objects())
+
+
+def _cells(X: Table | Matrix, column: str | None, rows: np.ndarray) -> list[tuple[Any, Any]]:
+    """Return the label of each row, and its value in the column as the user gave it."""
+    if column is None:
+        return [(label, None) for label in X.row_labels(rows)]
+    if isinstance(X, Table):
+        labels, values = X.row_labels(rows), X.column(*X.positions([column])).iloc[rows]
+    else:
+        labels, values = rows.tolist(), dense(X[rows, int(column.removeprefix("x"))]).ravel()
+    return list(zip(labels, values.tolist(), strict=True))
