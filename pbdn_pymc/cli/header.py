@@ -1,7 +1,7 @@
 """Finding a table's header, and its columns, by the names that the command needs."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -18,12 +18,16 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int
     A title has one cell, so a row of several is preferred. If a row above is just as wide, that
     one is the header, and the names were only values in the table.
     """
-    names = set(map(_folded, wanted))
-    written = [[cell for cell in map(_folded, row) if cell] for row in rows]
-    merits = [(len(names.intersection(row)), min(len(row), 2)) for row in written]
+    written = [[cell for cell in row if cell.strip()] for row in rows]
+    merits = [(count_named(row, wanted), min(len(row), 2)) for row in written]
     best = merits.index(max(merits))
     table_above = [n for n in range(best) if len(written[n]) >= max(len(written[best]), 3)]
     return table_above[0] if table_above else best
+
+
+def count_named(row: Iterable[str], wanted: Sequence[str]) -> int:
+    """Count the wanted names that the row holds, in any letter case."""
+    return len(set(map(_folded, row)) & set(map(_folded, wanted)))
 
 
 def find_columns(table: pd.DataFrame, wanted: Sequence[str], path: Path) -> list[str]:

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from pbdn_pymc.cli.header import LINES_SEARCHED, header_position
+from pbdn_pymc.cli.header import LINES_SEARCHED, count_named, header_position
 from pbdn_pymc.tables import cells
 
 _REMEDIES = {
@@ -57,20 +57,21 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_excel(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame:
-    """Return the first sheet as text, with its numbers and dates spelled as Python does."""
+    """Return the first sheet that has the most of the wanted columns, with its cells as text."""
     with args.data.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            sheet = pd.read_excel(
-                file, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
+            sheets = pd.read_excel(
+                file, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
             )
         except (BadZipFile, LookupError, OSError, SyntaxError, ValueError) as error:
             raise ValueError(f"{args.data} cannot be read as a workbook: {error}") from None
-    sheet = sheet.set_axis(sheet.index + 1).iloc[args.skip_rows :]
-    if sheet.empty:
-        return sheet
-    text = sheet.astype("str").fillna("")
-    header = header_position(text.head(LINES_SEARCHED).to_numpy().tolist(), wanted)
-    return _under_header(text.iloc[header:])
+    tables = []
+    for sheet in sheets.values():
+        text = sheet.set_axis(sheet.index + 1).iloc[args.skip_rows :].astype("str").fillna("")
+        if not text.empty:
+            header = header_position(text.head(LINES_SEARCHED).to_numpy().tolist(), wanted)
+            tables.append(_under_header(text.iloc[header:]))
+    return max(tables, key=lambda table: count_named(table.columns, wanted), default=pd.DataFrame())
 
 
 def _under_header(rows: pd.DataFrame) -> pd.DataFrame:

@@ -16,6 +16,8 @@ from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.roles import ColumnWarning, role_of
 
 MOST_NUMBERED_CLASSES = 20
+SLIP_RATIO = 10
+"""Another spelling of a label is a class of its own unless it is this many times rarer."""
 
 
 @dataclass(frozen=True)
@@ -123,4 +125,14 @@ def read_labels(column: pd.Series) -> pd.Series:
     text = text.mask(placeholder if numbered else text == "?")  # beside "+", "-" is a class
     if text.dropna().str.fullmatch(r"(0|-?[1-9]\d{0,14})(\.0+)?").all():
         return cells.parse_numbers(text).astype("Int64")
-    return text
+    return _without_slips(text)
+
+
+def _without_slips(labels: pd.Series) -> pd.Series:
+    """Give a stray spelling, such as one "YES." among many "yes", its usual form."""
+    counts = labels.value_counts()
+    spellings = counts.index.to_series()
+    keys = spellings.str.normalize("NFKC").str.casefold().str.removesuffix(".")
+    usual = spellings.groupby(keys).transform("first")
+    slips = counts * SLIP_RATIO <= counts.groupby(keys).transform("max")
+    return labels.replace(usual[slips].to_dict())

@@ -115,6 +115,7 @@ def test_a_very_long_cell_is_read(read):
 def test_a_workbook_reads_as_csv_does(read):
     image = io.BytesIO()
     with pd.ExcelWriter(image, engine="openpyxl") as book:
+        pd.DataFrame([["Notes"]]).to_excel(book, sheet_name="Cover", header=False, index=False)
         pd.DataFrame([["Survey"]]).to_excel(book, header=False, index=False)
         pd.read_csv(io.StringIO(CLEAN)).to_excel(book, startrow=2, startcol=1, index=False)
     assert_clean(read(image.getvalue(), name="data.xlsx"))
@@ -183,6 +184,7 @@ def test_parquet_reads_as_csv_does(read):
     ("targets", "options", "classify", "y"),
     [
         (["1", "", "0.0", "NA", "-"], [], True, [1, 0]),
+        ([*"aaaaaaaaaa", "A.", "b", "B"], [], True, [*"aaaaaaaaaaa", "b", "B"]),
         (["+", "-", "?"], [], True, ["+", "-"]),
         (["007", "None", "7"], ["--task", "classify"], True, ["007", "None", "7"]),
         (["0.5", "1", "", "2"], [], False, [0.5, 1, 2]),
