@@ -1,9 +1,14 @@
 """The checks that end a fit: its chains' statistics, and the warnings."""
 
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import entr
+from sklearn.exceptions import ConvergenceWarning
 
 from pbdn_pymc.diagnosis import convergence
 from pbdn_pymc.diagnosis.relabelling import invariants, probe_rows
@@ -12,23 +17,69 @@ from pbdn_pymc.network.heads import pool
 from pbdn_pymc.network.layers import inputs_of, row_chunks
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.tables.training import Training
 
 REMEDY = (
     "Raise tune and draws, fourfold for example. If the gap stays, the posterior has several "
-    "modes: raise chains or n_networks, so that predictions average over more of them."
+    "modes: raise chains, so that predictions average over more of them."
 )
 
+LEAST_GAIN = 0.01
+"""A point estimate that removes less than this share of a constant's log-loss has collapsed."""
 
-def chain_statistics(stack: Stack, X: Matrix, codes: np.ndarray) -> pd.DataFrame:
-    """Return the table of every iSHM of a sampled stack, indexed by layer, side and quantity."""
-    tables = {
-        (index, code): convergence.table(
-            invariants(side.draws(), len(side.c0), inputs_of(stack.layers, index, X), codes == code)
-        )
-        for index in range(stack.depth)
-        for code, side in enumerate(stack.posteriors[index])
+
+def chain_statistics(stack: Stack, rows: Training) -> dict[tuple[int, int], pd.DataFrame]:
+    """Return the table of each iSHM of a stack that has draws, keyed by its layer and side."""
+    tables = {}
+    for index, sides in enumerate(stack.posteriors[: stack.depth]):
+        inputs = inputs_of(stack.layers, index, rows.matrix)
+        for code, side in enumerate(sides):
+            traces = invariants(side.draws(), len(side.c0), inputs, rows.y == code)
+            tables[index, code] = convergence.table(traces)
+    return tables
+
+
+def joint_statistics(joint: Any, rows: Training, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """Trace the joint network on some of the training rows.
+
+    Returns
+    -------
+    table : pandas.DataFrame
+        The statistics of those rows' log-likelihood, and of their prediction, called `name`.
+    draws : ndarray of shape (chains, draws, rows)
+        The mean outcome of each row, or the probability of its likeliest class.
+    """
+    probes, shape = probe_rows(len(rows.y)), (joint.chains, joint.draws, -1)
+    X, exposure = rows.matrix[probes], None if rows.exposure is None else rows.exposure[probes]
+    fit = joint.log_likelihood(X, rows.y[probes], exposure).reshape(shape) @ rows.weights[probes]
+    response = joint.response_draws(X)
+    draws = response[:, np.arange(len(probes)), response.mean(axis=0).argmax(axis=1)].reshape(shape)
+    ranked = np.argsort(convergence._gaps(draws), kind="stable")
+    named = {
+        "log_likelihood": fit,
+        f"{name}_median_row": draws[..., ranked[len(ranked) // 2]],
+        f"{name}_worst_row": draws[..., ranked[-1]],
     }
-    return pd.concat(tables, names=["layer", "side"])
+    return pd.DataFrame(
+        map(convergence._statistics, named.values()), pd.Index(list(named), name="quantity")
+    ), draws
+
+
+def check_joint(draws: np.ndarray, what: str) -> None:
+    """Warn if the joint network's chains disagree on predictions (chains, draws, rows)."""
+    convergence.check_chains(draws, REMEDY)
+
+
+def check_gain(log_likelihood: float, rows: Training) -> None:
+    """Warn if a point estimate fits the rows' classes hardly better than a constant does."""
+    totals = np.bincount(rows.y, rows.weights)
+    if log_likelihood < (LEAST_GAIN - 1) * totals.sum() * entr(totals / totals.sum()).sum():
+        warnings.warn(
+            "The fit is hardly better than a constant: it found no pattern, or it collapsed. "
+            'inference="gibbs" can tell the two apart.',
+            ConvergenceWarning,
+            skip_file_prefixes=(f"{Path(__file__).parents[1]}/",),
+        )
 
 
 def check_stacks(stacks: Sequence[Stack], X: Matrix) -> None:

@@ -1,19 +1,21 @@
-"""One iSHM of a fitted classifier as an ArviZ result."""
+"""The draws of a fitted estimator as ArviZ results."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from arviz_base import from_dict
 
 from pbdn_pymc.diagnosis.relabelling import end_to_end
 from pbdn_pymc.network.layers import unscaled
 from pbdn_pymc.network.machine import Posterior, log_likelihood, probability
-from pbdn_pymc.network.rows import Scaling, chunks
+from pbdn_pymc.network.rows import Matrix, Scaling, chunks
 from pbdn_pymc.tables.names import unused_name
 
 MAX_POINTWISE = 2 * 10**8
-"""The most numbers, draws x rows, in a log-likelihood group."""
+"""The most numbers, draws x rows, in one group of a result."""
 
 TIE_BREAK = 1e-10
 """A sure row's log-likelihood rounds to 0 in every draw, and `az.loo` refuses a tail of ties."""
@@ -24,6 +26,52 @@ _DIMS = {
     "X": ["row", "feature"],
     "y": ["row"],
 }
+
+
+def check_pointwise(cells: int) -> None:
+    """Refuse to make an array of draws x rows that has more than `MAX_POINTWISE` numbers."""
+    if cells > MAX_POINTWISE:
+        raise ValueError(
+            f"These rows would need {cells:,} numbers in a group, and the limit is "
+            f"{MAX_POINTWISE:,}. Pass fewer rows."
+        )
+
+
+def labelled_draws(
+    draws: np.ndarray, chains: int, rows: pd.Index | None, classes: np.ndarray | None
+) -> xr.DataArray:
+    """Label draws (chains x draws, rows, outputs). Without classes, the one output has no axis."""
+    values = draws.reshape(chains if len(draws) % chains == 0 else 1, -1, *draws.shape[1:])
+    dims = ["chain", "draw", "row"]
+    coords: dict[str, Any] = dict(zip(dims, map(np.arange, values.shape), strict=False))
+    if rows is not None:
+        coords["row"] = rows.to_flat_index().to_numpy()
+    if classes is None:
+        return xr.DataArray(values[..., 0], coords, dims, "mean")
+    return xr.DataArray(values, coords | {"class": classes}, [*dims, "class"], "probability")
+
+
+def joint_idata(
+    joint: Any,
+    X: Matrix | None,
+    y: np.ndarray | None,
+    exposure: np.ndarray | None,
+    rng: np.random.Generator,
+) -> xr.DataTree:
+    """Return the joint network's draws. X adds the posterior predictive, and y the likelihood."""
+    shape = (joint.chains, joint.draws, -1)
+    groups = {
+        "posterior": {name: draws.copy() for name, draws in joint.variables.items()},
+        "sample_stats": {name: draws.copy() for name, draws in joint.stats.items()},
+    }
+    if X is not None:
+        check_pointwise(joint.chains * joint.draws * X.shape[0])
+        groups["posterior_predictive"] = {"y": joint.outcome_draws(X, rng, exposure).reshape(shape)}
+    if y is not None:
+        pointwise = joint.log_likelihood(X, y, exposure).reshape(shape)
+        groups["observed_data"] = {"y": y.copy()}
+        groups["log_likelihood"] = {"y": pointwise - TIE_BREAK * rng.random(pointwise.shape)}
+    return from_dict(groups, sample_dims=["chain", "draw"], dims={"y": ["row"]})
 
 
 def as_idata(

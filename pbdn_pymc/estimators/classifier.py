@@ -1,32 +1,29 @@
 """The classifier that learns its own widths and depth."""
 
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 from sklearn.base import ClassifierMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.estimators.pbdn import position
-from pbdn_pymc.explain.naming import codes_among, input_names, unit_index
+from pbdn_pymc.estimators.posterior import PosteriorViews
+from pbdn_pymc.explain.naming import input_names, unit_index
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.ensemble import Ensemble
 from pbdn_pymc.network.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.options import check_number
+from pbdn_pymc.tables.names import unused_name
+from pbdn_pymc.tables.targets import codes_among, complete_column
 from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
-LEAST_GAIN = 0.01
-"""A point estimate that removes less than this share of a constant's log-loss has collapsed."""
 
-
-class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
+class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorViews):
     """A parsimonious Bayesian deep network: a gamma process picks each width, and AIC the depth.
 
     ::
@@ -34,10 +31,16 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
         clf = pb.PBDNClassifier(random_state=0).fit(X, y)
         clf.depth_, clf.widths_, clf.predict_proba(X_new)
 
+    By default a fit has three steps. It builds a small network of iSHMs, layer by layer. It samples
+    a joint network that is at least as deep, from whose draws it predicts. It then refits the small
+    network to those predictions, for `compact` and the methods that explain.
+
     Parameters
     ----------
     inference : {"gibbs", "map", "sgd"}, default="gibbs"
-        ``pm.sample``, ``pm.find_MAP``, or mini-batch Adam for tables of any length.
+        How each iSHM is fitted: by sampling, to its mode, or by mini-batch Adam for long tables.
+    refine : bool or "auto", default="auto"
+        False stops after the first step. "auto" does so for "map", "sgd" and `paper`.
     criterion : {"aic_eps", "aic", "loo"}, default="aic_eps"
         Layers are added until it rises. "loo" needs Gibbs.
     depth : int, optional
@@ -48,17 +51,23 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
     prior : Prior, optional
         On standardised inputs. By default ``Prior()``; point estimates fix its hyperparameters.
     n_networks : int, optional
-        Independently stacked networks to average. By default 3 for Gibbs, else 1.
-    chains, draws, tune, sweeps : int, default=2, 75, 50, 2
-        Gibbs, for each iSHM: chains, kept and warm-up draws a chain, and sweeps a draw.
+        Networks to build, by default 1. A refined fit keeps the best, and any other averages them.
+    chains, draws, tune : int, optional
+        Chains, and the kept and warm-up draws of each, for every iSHM and the joint network. By
+        default each has its own, which are sized for prediction.
+    sweeps : int, default=2
+        Gibbs sweeps for each draw of an iSHM.
     batches : int, optional
         SGD steps for each iSHM. By default they grow with the rows, from 3,000.
     batch_size : int, optional
         Rows in an SGD step. By default a twentieth of the rows, from 100 to 300.
     procedure : {"default", "paper"}, default="default"
         `paper` sets this, with the paper's other settings.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows.
     warm_start : bool, default=False
-        Go on from the layers already fitted, on the same rows.
+        Go on from the layers already built. The rows, and the options that shape a layer, must be
+        the same.
     n_jobs : int, optional
         Processes over which chains, classes and networks are spread. It never changes the result.
     progressbar : bool or "auto", default="auto"
@@ -70,32 +79,42 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
     classes_ : ndarray of shape (classes,)
     depth_ : int
     widths_ : tuple of int
-        Active hyperplanes in each layer, over all classes.
+        Hidden units in each layer of the small network, over all classes.
     selection_ : pandas.DataFrame
-        A row for each depth tried: ``depth``, ``width``, ``log_likelihood``, the criteria, and
+        A row for each depth tried: ``depth``, ``width``, the classifier's ``log_likelihood``, the
+        sum over its iSHMs ``sides_log_likelihood`` on which the criteria rest, the criteria, and
         ``chosen``.
+    fidelity_ : float or None
+        The share of the variance of `predict_proba`, over the training rows, that `compact`
+        reproduces. None unless the fit was refined.
     prediction_cost_ : float
-        The multiplications of one prediction, over all draws and networks, divided by those of
-        logistic regression.
+        The multiplications of one prediction, over all draws, divided by those of logistic
+        regression.
     networks_ : tuple of Stack
+        The networks as they were built.
     representative_ : int
-        The network with the best criterion. `depth_`, `widths_`, `selection_`, `transform`,
-        `compact` and the methods that explain or diagnose a fit describe it.
+        The position of the one with the best criterion.
+    joint_ : JointPosterior or None
+    projected_ : Network or None
+        The draws of the joint network, and the representative network refitted to them.
+    network_ : Network
+        The small network: `projected_`, or else the representative one.
     """
 
     def __init__(
         self,
         inference: str = "gibbs",
         *,
+        refine: bool | str = "auto",
         criterion: str = "aic_eps",
         depth: int | None = None,
         max_depth: int = 10,
         max_hyperplanes: int = 20,
         prior: Prior | None = None,
         n_networks: int | None = None,
-        chains: int = 2,
-        draws: int = 75,
-        tune: int = 50,
+        chains: int | None = None,
+        draws: int | None = None,
+        tune: int | None = None,
         sweeps: int = 2,
         batches: int | None = None,
         batch_size: int | None = None,
@@ -107,6 +126,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
         random_state: Any = None,
     ) -> None:
         self.inference = inference
+        self.refine = refine
         self.criterion = criterion
         self.depth = depth
         self.max_depth = max_depth
@@ -128,7 +148,19 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
 
     @classmethod
     def paper(cls, inference: str = "gibbs", criterion: str = "aic_eps", **options: Any) -> Self:
-        """Return a classifier that follows the paper. Any other option overrides its setting."""
+        """Return an unfitted classifier that follows the paper.
+
+        Parameters
+        ----------
+        inference : {"gibbs", "sgd"}, default="gibbs"
+        criterion : {"aic_eps", "aic", "loo"}, default="aic_eps"
+        **options
+            Any other option, in place of the paper's setting.
+
+        Returns
+        -------
+        PBDNClassifier
+        """
         settings: dict[str, Any] = {"prior": Prior.paper(inference), "procedure": "paper"}
         if inference == "gibbs":
             settings |= {"chains": 1, "tune": 2500, "draws": 2500, "sweeps": 1}
@@ -137,82 +169,94 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
         return cls(inference, criterion=criterion, **settings | options)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit to X of shape (rows, features) and labels y of shape (rows,)."""
+        """Fit the model. An interrupt keeps the finished layers, for `warm_start`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (rows, columns)
+        y : array of shape (rows,)
+            Labels of any type.
+        sample_weight : array of shape (rows,), optional
+            How much each row counts. A whole number is the same as that many copies of the row.
+        groups : array of shape (rows,), optional
+            The subject of each row. A subject's rows are not taken for independent evidence.
+
+        Returns
+        -------
+        self
+        """
         given = {"sample_weight": sample_weight, "groups": groups}
         return self._fit(X, y, class_weight=self.class_weight, **given)
 
-    def _describe(self, rows: Training) -> None:
-        from pbdn_pymc.diagnosis import fit_warnings
-
-        self._find_subtypes(rows.matrix, rows.y, rows.weights)
-        stack = self.networks_[self.representative_]
-        self.diagnostics_ = None
-        if all(stack.posteriors):
-            self.diagnostics_ = fit_warnings.chain_statistics(stack, rows.matrix, rows.y)
-
-    def _warn(self, rows: Training) -> None:
-        from pbdn_pymc.diagnosis import fit_warnings
-
-        fit_warnings.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
-        if self._has_draws():
-            fit_warnings.check_stacks(self.networks_, rows.matrix)
-            return
-        totals = np.bincount(rows.y, rows.weights)
-        constant = -totals.sum() * entr(totals / totals.sum()).sum()
-        if self.selection_["log_likelihood"][self.depth_ - 1] < (1 - LEAST_GAIN) * constant:
-            warnings.warn(
-                "The fit is hardly better than a constant: it found no pattern, or it collapsed. "
-                'inference="gibbs" can tell the two apart.',
-                ConvergenceWarning,
-                stacklevel=5,
-            )
-
-    def _facts(self) -> tuple[str, ...]:
-        """Return the opening lines of the summary."""
-        networks = len(self.networks_)
-        facts = [
-            f"{len(self.classes_)} classes from {len(self.encoder_.names):,} features: depth "
-            f"{self.depth_}, widths {list(self.widths_)}.",
-            f"A prediction costs {self.prediction_cost_:,.1f} logistic regressions"
-            + (f", averaging {networks} networks; the best is shown." if networks > 1 else "."),
-        ]
-        if self.diagnostics_ is not None:
-            worst = self.diagnostics_.xs((self.depth_ - 1, "probability_worst_row"), level=[0, 2])
-            facts.append(
-                f"In the top layer, chains differ in a row's probability by up to "
-                f"{worst['chain_gap'].max():.2f}; see diagnostics()."
-            )
-        return tuple(facts)
-
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`, of shape (rows, classes)."""
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+        """
         matrix = self._read(X)
         return self._predictor().mean(matrix)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the most probable class, of shape (rows,)."""
+        """Return the most probable class.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> np.ndarray:
-        """Return equal-tailed credible intervals of the probabilities, (rows, classes, 2)."""
+        """Return equal-tailed credible intervals of the probabilities.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        prob : float, default=0.9
+
+        Returns
+        -------
+        ndarray of shape (rows, classes, 2)
+            The lower and the upper end.
+        """
         check_number("prob", prob, above=0, below=1)
         matrix = self._read(X)
-        if not self._has_draws():
-            raise ValueError(
-                'predict_interval needs posterior draws: a fit with inference="gibbs", before '
-                "compact()."
-            )
-        return Ensemble(self.networks_).mean_interval(matrix, prob)
+        self._require_draws("predict_interval")
+        return (self.joint_ or Ensemble(self.networks_)).mean_interval(matrix, prob)
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the top hidden layer, of shape (rows, ``widths_[-1]``)."""
+        """Return the top hidden layer of the small network.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        ndarray of shape (rows, ``widths_[-1]``)
+        """
         matrix, layers = self._read(X), self.network_.layers
         parts = row_chunks(layers, matrix)
         return np.concatenate([forward(layers, matrix[part])[-1] for part in parts])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of `transform`, each by its class and its place among that class's."""
+        """Name the columns of `transform`, each by its class and its place among that class's.
+
+        Returns
+        -------
+        ndarray of str of shape (``widths_[-1]``,)
+        """
         check_is_fitted(self)
         units = unit_index(self.network_.heads[-1], self.classes_)
         return np.array([f"{label}_{place}" for label, place in units], dtype=object)
@@ -220,17 +264,28 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
     def diagnostics(self) -> pd.DataFrame:
         """Return R-hat, ESS and MCSE of the quantities that label switching cannot affect.
 
-        The index is (layer, class, quantity). The table was computed during the fit.
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by layer, class and quantity. The model that predicts is at ``["joint", "all"]``
+            if the fit was refined. The other rows are the iSHMs, as they were built.
         """
-        check_is_fitted(self)
-        if self.diagnostics_ is None:
-            raise ValueError('diagnostics needs chains: a fit with inference="gibbs".')
-        table = self.diagnostics_.reset_index()
-        table["class"] = self.classes_[table.pop("side")]
-        return table.set_index(["layer", "class", "quantity"])
+        table = super().diagnostics()
+        layers, sides, quantities = (table.index.get_level_values(level) for level in range(3))
+        depth, classes = layers.max() + 1, self.classes_.tolist()
+        codes, names = pd.factorize(quantities)
+        labels = pd.Index([*classes, unused_name("all", classes)], tupleize_cols=False)
+        table.index = pd.MultiIndex(
+            [[*range(depth), "joint"], labels, names],
+            [layers % (depth + 1), sides % len(labels), codes],  # the joint network is stored at -1
+            names=["layer", "class", "quantity"],
+        )
+        return table
 
     def idata(self, layer: int = 0, side: int = 1, X: Any = None, y: Any = None) -> "DataTree":
-        """Return the draws of one iSHM for ArviZ, in the names and units of its inputs.
+        """Return the draws of one iSHM as it was built, in the names and units of its inputs.
+
+        `posterior` gives the model that predicts.
 
         Parameters
         ----------
@@ -241,8 +296,12 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
             Adds the posterior predictive, and the layer's inputs as constant data.
         y : array of shape (rows,), optional
             Adds the log-likelihood and the observed data. `az.loo` needs the training rows.
+
+        Returns
+        -------
+        xarray.DataTree
         """
-        from pbdn_pymc.diagnosis.idata import MAX_POINTWISE, as_idata  # imports xarray
+        from pbdn_pymc.diagnosis.idata import as_idata, check_pointwise  # imports xarray
 
         index, stack = self._layer_index(layer), self.networks_[self.representative_]
         side = position("side", side, len(self.classes_), f"a position in {self.classes_.tolist()}")
@@ -253,16 +312,51 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection):
         posterior, inputs, positive = stack.posteriors[index][side], None, None
         if X is not None:
             rows = LayerInputs(self._read(X), stack.layers[:index])
-            cells = rows.shape[0] * max(posterior.gamma0.size, rows.shape[1])
-            if cells > MAX_POINTWISE:
-                raise ValueError(
-                    f"These rows would need {cells:,} numbers in a group, and the limit is "
-                    f"{MAX_POINTWISE:,}. Pass fewer rows."
-                )
+            check_pointwise(rows.shape[0] * max(posterior.gamma0.size, rows.shape[1]))
             inputs = rows[:]
-            positive = None if y is None else codes_among(self.classes_, y, len(inputs)) == side
+            positive = None if y is None else self._outcomes(y, len(inputs)) == side
         elif y is not None:
             raise ValueError("idata needs the rows X to go with the labels y.")
         rng = np.random.default_rng([self.seed_, index, side])
         names = input_names(stack.heads[:index], self.encoder_.names, self.classes_)
         return as_idata(posterior, stack.layers[index].scaling, names, inputs, positive, rng)
+
+    def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
+        return codes_among(self.classes_, complete_column(y, "y", n_rows))
+
+    def _describe(self, rows: Training, sample: Training) -> np.ndarray | None:
+        from pbdn_pymc.diagnosis.fit_warnings import chain_statistics, joint_statistics
+
+        self._find_subtypes(rows.matrix, rows.y, rows.weights)
+        stack, draws = self.networks_[self.representative_], None
+        tables = chain_statistics(stack, sample)
+        if self.joint_ is not None:
+            tables[-1, -1], draws = joint_statistics(self.joint_, rows, "probability")
+        self.diagnostics_ = pd.concat(tables, names=["layer", "side"]) if tables else None
+        return draws
+
+    def _warn(self, rows: Training, draws: np.ndarray | None) -> None:
+        from pbdn_pymc.diagnosis import fit_warnings
+
+        fit_warnings.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
+        if draws is not None:
+            fit_warnings.check_joint(draws, "predicted probabilities")
+        elif self._has_draws():
+            fit_warnings.check_stacks(self.networks_, rows.matrix)
+        else:
+            fit_warnings.check_gain(self.selection_["log_likelihood"][self.depth_ - 1], rows)
+
+    def _facts(self) -> tuple[str, ...]:
+        facts = [
+            f"{len(self.classes_)} classes from {len(self.encoder_.names):,} features: depth "
+            f"{self.depth_}, widths {list(self.widths_)}.",
+            *super()._facts(),
+        ]
+        if self.diagnostics_ is not None and self._has_draws():
+            layer = self.depth_ - 1 if self.joint_ is None else -1
+            worst = self.diagnostics_.xs((layer, "probability_worst_row"), level=[0, 2])
+            facts.append(
+                "The chains differ in a row's probability by up to "
+                f"{worst['chain_gap'].max():.2f}; see diagnostics()."
+            )
+        return tuple(facts)

@@ -1,6 +1,9 @@
 """What the PBDN classifier and regressor share: the fit, and the models that it leaves."""
 
 import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,10 +19,14 @@ from pbdn_pymc.network.ensemble import Ensemble
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Network, Stack
 from pbdn_pymc.tables.training import Training
+from pbdn_pymc.threads import on_one_thread
 
 
 class PBDN(Explaining, TableEstimator):
-    """Builds stacks of iSHMs, and predicts from them. Subclasses document the attributes."""
+    """A fit in three steps: build stacks of iSHMs, sample the joint network, and project it.
+
+    The attributes are described in `PBDNClassifier`.
+    """
 
     networks_: tuple[Stack, ...]
     representative_: int
@@ -114,6 +121,7 @@ class PBDN(Explaining, TableEstimator):
         from pbdn_pymc.estimators.progress import progress
         from pbdn_pymc.stacking.search import Search
         from pbdn_pymc.stacking.sides import Sides
+        from pbdn_pymc.stacking.subsample import subsample
 
         plan = Plan(**self.get_params())
         earlier = list(self.networks_) if plan.warm_start and self.__sklearn_is_fitted__() else []
@@ -122,13 +130,17 @@ class PBDN(Explaining, TableEstimator):
         else:
             self.seed_ = int(check_random_state(plan.random_state).randint(2**31 - 1))
         rows = self._training(X, y, refit=not earlier, **given)
-        plan.check_size(*rows.matrix.shape, rows.y.max() + 1)
+        classed = replace(rows, y=self._sides(rows))
+        n_rows, n_classes = len(rows.y), classed.y.max() + 1
+        plan.check_size(*rows.matrix.shape, n_classes)
+        rng = np.random.default_rng(self.seed_)
+        sample = subsample(classed, plan.building_rows(n_rows, n_classes), rng)
         start = stacks = [*earlier, *[Stack()] * plan.networks][: plan.networks]
         try:
             with progress(plan.progressbar, None) as advance:
                 sides = Sides(
                     plan.trainer(),
-                    rows,
+                    sample,
                     as_paper=plan.procedure == "paper",
                     scores_loo=plan.criterion == "loo",
                     seed=self.seed_,
@@ -140,15 +152,18 @@ class PBDN(Explaining, TableEstimator):
                 search = Search(plan.criterion, plan.depth, plan.max_depth)
                 for grown in search.grow(start, sides.deepen):
                     stacks = grown
-            self._keep([stack.trimmed() for stack in stacks], plan)
-            self._describe(rows)
+                self._keep([stack.trimmed() for stack in stacks], plan)
+                if plan.refines:
+                    self._refine(plan, rows, classed, rng, advance)
+                advance("Checking the fit")
+                draws = on_one_thread(self._describe, rows, sample)
         except KeyboardInterrupt as interrupt:
             if _depths_tried(stacks) <= _depths_tried(start) or not all(s.depth for s in stacks):
                 raise
             self._keep(stacks, plan)
-            self._describe(rows)
+            on_one_thread(self._describe, rows, sample)
             return interrupt
-        self._warn(rows)
+        self._warn(rows, draws)
         return None
 
     def _keep(self, stacks: list[Stack], plan: Plan) -> None:
@@ -158,11 +173,71 @@ class PBDN(Explaining, TableEstimator):
         self.predicts_mean_ = plan.procedure == "default"
         self.built_with_ = plan.layer_options
 
-    def _describe(self, rows: Training) -> None:
+    def _refine(
+        self,
+        plan: Plan,
+        rows: Training,
+        classed: Training,
+        rng: np.random.Generator,
+        advance: Callable[[str], None],
+    ) -> None:
+        """Sample the joint network, and project it onto the small one."""
+        from pbdn_pymc.stacking.following import follow
+        from pbdn_pymc.stacking.refine import refine
+
+        self.joint_ = refine(
+            rows.matrix,
+            rows.y,
+            plan.likelihood,
+            weights=rows.weights,
+            exposure=rows.exposure,
+            depth=self.depth_,
+            seed=self.seed_,
+            n_jobs=plan.n_jobs,
+            advance=advance,
+            **plan.given_chains,
+        )
+        advance("Projecting onto the small network")
+        start = partial(self._with_heads, rows)
+        self.projected_, self.fidelity_ = on_one_thread(
+            follow, start, self.joint_.mean, classed, rng
+        )
+
+    def _sides(self, rows: Training) -> np.ndarray:
+        """Return the class of each row (rows,), for which the layers are built."""
+        return rows.y
+
+    def _with_heads(self, rows: Training, X: np.ndarray, target: np.ndarray) -> Network:
+        """Return the built network, with heads that can be fitted to a target on the rows X."""
+        return self.networks_[self.representative_].network
+
+    def _describe(self, rows: Training, sample: Training) -> Any:
+        """Store what needs the training rows, and return the draws that `_warn` will judge."""
         raise NotImplementedError
 
-    def _warn(self, rows: Training) -> None:
+    def _warn(self, rows: Training, draws: Any) -> None:
         raise NotImplementedError
+
+    def _facts(self) -> tuple[str, ...]:
+        """Return the lines of the summary that say which model predicts, and at what cost."""
+        cost = f"A prediction costs {self.prediction_cost_:,.1f} linear models"
+        if self.joint_ is not None:
+            facts = [
+                f"{cost}: it averages {self.joint_.chains} chains of {self.joint_.draws} draws of "
+                "the joint network."
+            ]
+        elif len(self.networks_) > 1:
+            facts = [f"{cost}, averaging {len(self.networks_)} networks; the best is shown."]
+        else:
+            facts = [f"{cost}."]
+        if self.fidelity_ is not None:
+            facts.append(
+                f"The small network follows the joint network's predictions with an R² of "
+                f"{self.fidelity_:.3f}."
+            )
+        elif self.built_with_.get("refine") == "True":
+            facts.append("The fit was interrupted. Set warm_start=True and fit again to finish it.")
+        return tuple(facts)
 
 
 def position(name: str, value: Any, count: int, reason: str) -> int:

@@ -13,6 +13,13 @@ if TYPE_CHECKING:
 CRITERIA = ("aic", "aic_eps", "loo")
 LEAST_LOO_DRAWS = 30
 
+CHAINS = {"chains": 2, "draws": 75, "tune": 50}
+BRIEF_CHAINS = {"chains": 2, "draws": 30, "tune": 25}
+"""An iSHM's chains by default, and where they only start a fit that will be refined."""
+
+BUILDING_CELLS, LEAST_BUILDING_ROWS = 4_000, 1_000
+"""A fit that will be refined builds on this many rows x classes, or at least this many rows."""
+
 MAX_FEATURES = {"gibbs": 5_000, "map": 5_000, "sgd": 200_000}
 MAX_CELLS = 10**8
 """Gibbs and MAP hold this many numbers, rows x (features + hyperplanes), a few times over."""
@@ -33,14 +40,16 @@ class Plan:
     max_depth: int
     max_hyperplanes: int
     prior: Prior | None
-    chains: int
-    draws: int
-    tune: int
+    chains: int | None
+    draws: int | None
+    tune: int | None
     sweeps: int
     warm_start: bool
     n_jobs: int | None
     progressbar: bool | str
     random_state: Any
+    likelihood: str = "categorical"
+    refine: bool | str = "auto"
     inference: str = "gibbs"
     procedure: str = "default"
     n_networks: int | None = None
@@ -53,13 +62,13 @@ class Plan:
         check_choice("criterion", self.criterion, CRITERIA)
         check_choice("procedure", self.procedure, ("default", "paper"))
         check_choice("progressbar", self.progressbar, ("auto", True, False))
+        check_choice("refine", self.refine, ("auto", True, False))
         check_choice("warm_start", self.warm_start, (True, False))
-        for name in ("max_depth", "max_hyperplanes", "chains", "draws", "sweeps"):
+        for name in ("max_depth", "max_hyperplanes", "sweeps"):
             check_count(name, getattr(self, name))
-        for name in ("depth", "n_networks", "batches", "batch_size"):
+        for name in ("depth", "n_networks", "chains", "draws", "tune", "batches", "batch_size"):
             if getattr(self, name) is not None:
-                check_count(f"{name}, unless None,", getattr(self, name))
-        check_count("tune", self.tune, minimum=0)
+                check_count(f"{name}, unless None,", getattr(self, name), int(name != "tune"))
         if self.n_jobs is not None and not (type(self.n_jobs) is int and self.n_jobs < 0):
             check_count("n_jobs, unless None or negative,", self.n_jobs)
         if not isinstance(self.prior, Prior | None):
@@ -68,25 +77,56 @@ class Plan:
             raise ValueError('The paper has no inference="map"; it uses "gibbs" or "sgd".')
         if self.criterion == "loo" and self.inference != "gibbs":
             raise ValueError('criterion="loo" needs posterior draws, so inference="gibbs".')
-        if self.criterion == "loo" and self.chains * self.draws < LEAST_LOO_DRAWS:
+        if self.criterion == "loo" and self._kept_draws < LEAST_LOO_DRAWS:
             raise ValueError(f'criterion="loo" needs chains x draws of at least {LEAST_LOO_DRAWS}.')
+
+    @property
+    def refines(self) -> bool:
+        """Whether the fit goes on to sample the joint network and project it."""
+        if self.refine == "auto":
+            return self.likelihood != "categorical"
+        return bool(self.refine)
 
     @property
     def networks(self) -> int:
         """How many networks the fit builds."""
-        ensemble = self.inference == "gibbs" and self.procedure == "default"
-        return self.n_networks or (3 if ensemble else 1)
+        return self.n_networks or 1
+
+    @property
+    def given_chains(self) -> dict[str, int]:
+        """Those of chains, draws and tune that the user set. They hold for every sampler."""
+        return {name: getattr(self, name) for name in CHAINS if getattr(self, name) is not None}
+
+    @property
+    def _chains(self) -> dict[str, int]:
+        return (BRIEF_CHAINS if self.refines else CHAINS) | self.given_chains
+
+    @property
+    def _kept_draws(self) -> int:
+        return self._chains["chains"] * self._chains["draws"]
+
+    def building_rows(self, n_rows: int, n_classes: int) -> int:
+        """Return how many of the rows the layers are built on."""
+        if not self.refines or self.inference == "sgd":
+            return n_rows
+        return max(LEAST_BUILDING_ROWS, BUILDING_CELLS // n_classes)
 
     @property
     def layer_options(self) -> dict[str, str]:
         """The options that shape a layer, as text. A warm start cannot change them."""
-        names = ["inference", "procedure", "max_hyperplanes"]
-        names += {"gibbs": ["chains", "draws", "tune", "sweeps"], "map": []}.get(
-            self.inference, ["batches", "batch_size"]
-        )
-        seed = self.random_state if isinstance(self.random_state, Integral) else None
-        others = {"prior": self.prior or Prior(), "random_state": seed}
-        return {k: str(v) for k, v in ({n: getattr(self, n) for n in names} | others).items()}
+        options: dict[str, Any] = {
+            "inference": self.inference,
+            "procedure": self.procedure,
+            "refine": self.refines,
+            "max_hyperplanes": self.max_hyperplanes,
+            "prior": self.prior or Prior(),
+            "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
+        }
+        if self.inference == "gibbs":
+            options |= self._chains | {"sweeps": self.sweeps}
+        if self.inference == "sgd":
+            options |= {"batches": self.batches, "batch_size": self.batch_size}
+        return {name: str(value) for name, value in options.items()}
 
     def check_unchanged(self, built_with: dict[str, str]) -> None:
         """Refuse a warm start from layers that were built with other `layer_options`."""
@@ -99,26 +139,30 @@ class Plan:
 
     def check_size(self, n_rows: int, n_features: int, n_classes: int) -> None:
         """Refuse a table that would run the method out of memory."""
-        method = f'inference="{self.inference}"'
-        way_out = "Select fewer features." if self.inference == "sgd" else 'Use inference="sgd".'
-        if n_features > MAX_FEATURES[self.inference]:
+        inference = "gibbs" if self.refines else self.inference
+        method = "refining" if self.refines else f'inference="{inference}"'
+        way_out = 'Use inference="sgd"' + " without refine" * (self.refine is True)
+        if self.likelihood != "categorical":
+            method, way_out = "PBDNRegressor", "Use ANRRegressor"
+        elif inference == "sgd":
+            way_out = "Select fewer features"
+        if n_features > MAX_FEATURES[inference]:
             raise ValueError(
                 f"X has {n_features:,} features, and the limit for {method} is "
-                f"{MAX_FEATURES[self.inference]:,}. {way_out}"
+                f"{MAX_FEATURES[inference]:,}. {way_out}."
             )
         cells = n_rows * (n_features + self.max_hyperplanes)
-        if self.inference != "sgd" and cells > MAX_CELLS:
+        if inference != "sgd" and cells > MAX_CELLS:
             raise ValueError(
                 f"rows x (features + max_hyperplanes) is {cells:,}, and the limit for {method} is "
-                f"{MAX_CELLS:,}. {way_out}"
+                f"{MAX_CELLS:,}. {way_out}."
             )
-        machines = self.networks * n_classes * self.chains * self.draws
+        machines = self.networks * n_classes * self._kept_draws
         trace = machines * self.max_hyperplanes * (n_features + 1)
-        if self.inference == "gibbs" and trace > MAX_TRACE:
+        if inference == "gibbs" and trace > MAX_TRACE:
             raise ValueError(
                 f"With {n_classes} classes and {n_features:,} features, a layer's draws would hold "
-                f'{trace:,} numbers, and the limit is {MAX_TRACE:,}. Use inference="sgd", or lower '
-                "n_networks or draws."
+                f"{trace:,} numbers, and the limit is {MAX_TRACE:,}. {way_out}, or lower draws."
             )
 
     def trainer(self) -> "Trainer":
@@ -136,9 +180,9 @@ class Plan:
         return (PaperGibbsTrainer if paper else GibbsTrainer)(
             prior,
             size,
-            runs=self.chains,
-            draws=self.draws,
-            tune=self.tune,
+            runs=self._chains["chains"],
+            draws=self._chains["draws"],
+            tune=self._chains["tune"],
             sweeps=self.sweeps,
             smooth=self.criterion == "loo",
         )

@@ -19,7 +19,7 @@ class _CompilingNotice(event.Listener):
         self.console, self.wanted = console, wanted
 
     def on_start(self, compiling: event.Event) -> None:
-        if self.wanted and compiling.data["dispatcher"].__module__.startswith("pbdn_pymc."):
+        if self.wanted and str(compiling.data["dispatcher"].__module__).startswith("pbdn_pymc."):
             self.wanted = False
             self.console.print(COMPILING)
 

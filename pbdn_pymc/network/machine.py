@@ -10,14 +10,14 @@ NEGLIGIBLE_RATE = 1e-5
 ACTIVE_ROWS = 0.5
 """A hyperplane of a stored draw is active if it explains this many positive rows."""
 
-COMPILED_CELLS = 2048
-"""Smaller arrays go through NumPy, so that predicting a few rows does not import numba."""
+FEW_CELLS, FEW_ROWS = 2048, 10
+"""So small an array goes through NumPy, so that predicting a few rows does not import numba."""
 
 
 def softplus(psi: np.ndarray) -> np.ndarray:
     """Return ln(1 + exp(psi)), which is never exactly zero."""
     psi = np.asarray(psi, dtype=np.float64)
-    if psi.size < COMPILED_CELLS:
+    if psi.size < FEW_CELLS or (len(psi) <= FEW_ROWS and psi.size < 32 * FEW_CELLS):
         return np.logaddexp(0.0, np.maximum(psi, -300.0))
     from pbdn_pymc.kernels.elementary import fill_softplus
 

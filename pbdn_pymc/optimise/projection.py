@@ -1,49 +1,182 @@
-"""The small machine nearest a posterior's predictions.
+"""Projection: fitting all the weights of a small network to a posterior's predictions.
 
-A single draw carries the posterior's noise, and the best-fitting draw overfits. Projecting the
-posterior-mean prediction onto one machine has neither fault, and shows which hyperplanes are idle.
+A single draw carries the posterior's noise, and the best-fitting draw overfits. The small network
+that is nearest to the posterior's mean prediction has neither fault.
 """
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 
-from pbdn_pymc.network.machine import Machine, log_likelihood, probability
+from pbdn_pymc.network.heads import Linear, NoisyOr
+from pbdn_pymc.network.layers import Layer, forward, read_levels
+from pbdn_pymc.network.machine import Machine
+from pbdn_pymc.network.rows import Scaling
+from pbdn_pymc.network.stack import Network
+from pbdn_pymc.optimise.head_losses import CrossEntropy, Deviance
 from pbdn_pymc.optimise.pruning import Refitted, paying
 
 PENALTY, PENALTY_SCALE = 0.02, 3.0
 """A light Student-t penalty keeps coefficients finite where the target is nearly 0 or 1."""
 
+EXPLAINING_WEIGHT = 0.03
+"""Heads and sides that only explain count this much in the loss, beside the prediction's 1."""
+
 PRICE = 1.0
-ITERATIONS = 60
+"""A hyperplane of a single machine stays if it saves this many nats."""
+
+MACHINE_STEPS, NETWORK_STEPS = 30, 100
+WIDEST_WHITENED = 200
+RIDGE = 0.01
+FLOOR = 1e-3
 
 
-def _refit(start: Machine, inputs: np.ndarray, target: np.ndarray) -> Refitted:
-    """Minimise the cross-entropy from the target."""
-    size = len(start.r)
-    unit = np.sqrt(1.0 + np.mean(start.beta**2, axis=1, keepdims=True))  # evens the curvature
+@dataclass(frozen=True)
+class Objective:
+    """The penalised loss of layers and their heads on rows X, for a list of parameter arrays.
 
-    def unpack(flat: np.ndarray) -> Machine:
-        return Machine(np.exp(flat[:size].clip(-30, 30)), unit * flat[size:].reshape(size, -1))
+    The list holds each layer's beta, and then each head's free numbers.
+    """
 
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        machine = unpack(flat)
-        hidden = machine.hidden(inputs)
-        rate = hidden @ machine.r
-        by_rate = 1.0 - target / probability(rate)
-        by_margin = probability(hidden) * by_rate[:, None]
-        by_beta = np.column_stack([by_margin.sum(axis=0), by_margin.T @ inputs])
-        spread = PENALTY_SCALE**2 + machine.beta**2
-        by_beta = by_beta * machine.r[:, None] + 2 * PENALTY * machine.beta / spread
-        penalty = PENALTY * np.log(spread / PENALTY_SCALE**2).sum()
-        loss = penalty - log_likelihood(rate, target).sum()
-        return loss, np.append(machine.r * (by_rate @ hidden), unit * by_beta)
+    start: Sequence[Layer]
+    losses: Sequence[CrossEntropy | Deviance]
+    X: np.ndarray
 
-    flat = np.append(np.log(start.r), start.beta / unit)
-    options = {"maxiter": ITERATIONS, "ftol": 1e-6}
-    best = minimize(objective, flat, jac=True, method="L-BFGS-B", options=options)
-    return Refitted(unpack(best.x), float(best.fun), np.full(size, PRICE))
+    def network(self, arrays: Sequence[np.ndarray]) -> Network:
+        """Return the network that these parameters describe."""
+        vectors = arrays[len(self.start) :]
+        heads = (loss.head(vector) for loss, vector in zip(self.losses, vectors, strict=True))
+        return Network(self._layers(arrays), tuple(heads))
+
+    def _layers(self, arrays: Sequence[np.ndarray]) -> tuple[Layer, ...]:
+        return tuple(Layer(layer.scaling, arrays[t]) for t, layer in enumerate(self.start))
+
+    def by_row(self, arrays: Sequence[np.ndarray]) -> tuple[float, list, list[np.ndarray]]:
+        """Return the loss, the levels, and each row's slopes: in margins, then in the heads."""
+        layers, depth = self._layers(arrays), len(self.start)
+        levels = forward(layers, self.X)
+        found = [loss(arrays[depth + t], levels[t + 1]) for t, loss in enumerate(self.losses)]
+        slopes = [by_hidden for _, by_hidden, _ in found]
+        for t in reversed(range(depth)):
+            slopes[t] *= _softplus_slope(levels[t + 1])
+            end = layers[t].weights.shape[1]
+            for level in reversed(read_levels(range(t + 1))):
+                start = end - levels[level].shape[1]
+                if level:
+                    slopes[level - 1] += (layers[t].weights[:, start:end].T @ slopes[t].T).T
+                end = start
+        return sum(each[0] for each in found), levels, slopes + [each[2] for each in found]
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
+        loss, levels, slopes = self.by_row(arrays)
+        gradient = [each.sum(axis=0) for each in slopes]
+        for t, layer in enumerate(self.start):
+            by_intercept, scaling = gradient[t][:, None], layer.scaling
+            raw = np.hstack([slopes[t].T @ level for level in read_levels(levels[: t + 1])])
+            by_beta = np.hstack([by_intercept, (raw - by_intercept * scaling.mean) / scaling.scale])
+            spread = PENALTY_SCALE**2 + arrays[t] ** 2
+            loss += PENALTY * np.log(spread / PENALTY_SCALE**2).sum()
+            gradient[t] = by_beta + 2 * PENALTY * arrays[t] / spread
+        return loss, gradient
 
 
-def project(start: Machine, inputs: np.ndarray, target: np.ndarray) -> Machine:
-    """Fit a machine to target probabilities, keeping the hyperplanes that gain `PRICE` nats."""
-    return paying(start, inputs, target, lambda each: _refit(each, inputs, target))
+def _softplus_slope(hidden: np.ndarray) -> np.ndarray:
+    """Return 1 - exp(-hidden), through single-precision tanh, which NumPy computes far faster."""
+    half = np.tanh(hidden / 2, dtype=np.float32)
+    return 2 * half / (1 + half)
+
+
+def _minimised(objective: Objective, steps: int) -> tuple[Network, float]:
+    """Run L-BFGS in units that even out the curvature, and return the network and its loss.
+
+    A layer's inputs are whitened. Each unit, and each number of a head, is scaled by the spread
+    of its slope over the rows.
+    """
+    depth = len(objective.start)
+    start = [layer.beta for layer in objective.start] + [each.vector() for each in objective.losses]
+    _, levels, slopes = objective.by_row(start)
+    squares = [(each**2).sum(axis=0) for each in slopes]
+    units = [(each + FLOOR * each.mean() + 1e-200) ** -0.5 for each in squares]
+    whiteners = [
+        _whitener(layer.scaling.apply(np.hstack(read_levels(levels[: t + 1]))))
+        for t, layer in enumerate(objective.start)
+    ]
+    ends = np.cumsum([each.size for each in start])
+
+    def rescaled(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Apply the change of units. It is symmetric, so it serves steps and gradients alike."""
+        layers = [arrays[t].reshape(start[t].shape) for t in range(depth)]
+        layers = [b if w is None else b @ w for b, w in zip(layers, whiteners, strict=True)]
+        return [(unit * a.T).T for unit, a in zip(units, [*layers, *arrays[depth:]], strict=True)]
+
+    def moved(flat: np.ndarray) -> list[np.ndarray]:
+        return list(map(np.add, start, rescaled(np.split(flat, ends[:-1]))))
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = objective(moved(flat))
+        return loss, np.concatenate(rescaled(gradient), axis=None)
+
+    options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-6, "maxcor": 20}
+    best = minimize(
+        loss_and_gradient, np.zeros(ends[-1]), jac=True, method="L-BFGS-B", options=options
+    )
+    return objective.network(moved(best.x)), float(best.fun)
+
+
+def _whitener(inputs: np.ndarray) -> np.ndarray | None:
+    """Return the inverse square root of the second moments of [1, inputs], unless it is large."""
+    if inputs.shape[1] > WIDEST_WHITENED:
+        return None
+    design = np.column_stack([np.ones(len(inputs)), inputs])
+    values, vectors = np.linalg.eigh(design.T @ design / len(design))
+    return vectors / np.sqrt(values.clip(0) + RIDGE) @ vectors.T
+
+
+def project_machine(
+    start: Machine, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray
+) -> Machine:
+    """Fit one iSHM to probabilities (rows,), keeping the hyperplanes that save `PRICE` nats."""
+    as_given = Scaling(np.zeros(inputs.shape[1]), np.ones(inputs.shape[1]))
+
+    def refit(machine: Machine) -> Refitted:
+        head = NoisyOr(machine.r, np.array([len(machine.r)]))
+        loss = CrossEntropy(head, target[:, None], weights[:, None], sides=1.0, pooled=0.0)
+        objective = Objective([Layer(as_given, machine.beta)], [loss], inputs)
+        network, value = _minimised(objective, MACHINE_STEPS)
+        fitted = Machine(network.heads[0].r, network.layers[0].beta)
+        return Refitted(fitted, value, np.full(len(fitted.r), PRICE))
+
+    return paying(start, inputs, target, refit)
+
+
+def project(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Network:
+    """Fit every weight of a network to class probabilities or mean outcomes.
+
+    Parameters
+    ----------
+    start : Network
+        Its heads say which kind the target is.
+    X : ndarray of shape (rows, features)
+    target : ndarray of shape (rows, outputs)
+    weights : ndarray of shape (rows,)
+        How much each row counts, beside the penalty.
+
+    Returns
+    -------
+    Network
+        It has the same widths and kinds of head.
+    """
+    target, column = np.asfortranarray(target), weights[:, None]
+    losses: list[CrossEntropy | Deviance] = []
+    for head, hidden in zip(start.heads, forward(start.layers, X)[1:], strict=True):
+        predicts = head is start.heads[-1]
+        if isinstance(head, Linear):
+            # One unit of loss is then about one nat, whatever the units of the target.
+            variance = target.var() / (target.mean() if head.log_link else 1.0) + 1e-100
+            counts = column / variance * (1.0 if predicts else EXPLAINING_WEIGHT)
+            losses.append(Deviance(head, target, counts, hidden.mean(axis=0)))
+        else:
+            losses.append(CrossEntropy(head, target, column, EXPLAINING_WEIGHT, float(predicts)))
+    return _minimised(Objective(start.layers, losses, X), NETWORK_STEPS)[0]

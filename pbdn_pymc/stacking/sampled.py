@@ -5,16 +5,19 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from arviz_stats.base import array_stats
+from scipy import sparse
 
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Draws, Machine, Posterior, log_likelihood, probability
 from pbdn_pymc.network.rows import chunks
-from pbdn_pymc.optimise.projection import project
+from pbdn_pymc.optimise.projection import project_machine
 from pbdn_pymc.sampling.ishm_chain import sample_chain
 from pbdn_pymc.stacking.trainer import Task, Trained
 
 PROJECTION_DRAWS = 25
 TRUNCATED_DRAWS = 100
+SMOOTHED_CELLS = 10**7
+"""Pareto-smoothed leave-one-out reads as many draws as keep rows x draws within this."""
 
 PAPER_PRUNE_EVERY = 200
 PAPER_KEPT_DRAWS = 250
@@ -49,16 +52,16 @@ class GibbsTrainer:
         )
 
     def merge(self, runs: Sequence[Posterior], task: Task) -> Trained:
-        X, y = task.inputs[:], task.y
+        X = task.inputs[:]
         posterior = Posterior(*(np.concatenate([getattr(run, n) for run in runs]) for n in _TRACED))
-        machine = self._machine(runs, posterior, X, y)
-        return Trained(machine, posterior, leave_one_out(posterior, X, y, self.smooth))
+        machine = self._machine(runs, posterior, X, task)
+        return Trained(machine, posterior, leave_one_out(posterior, X, task, self.smooth))
 
     def _sweep_options(self) -> dict[str, object]:
         return {}
 
     def _machine(
-        self, runs: Sequence[Posterior], posterior: Posterior, X: np.ndarray, y: np.ndarray
+        self, runs: Sequence[Posterior], posterior: Posterior, X: np.ndarray, task: Task
     ) -> Machine:
         """Start from a typical draw of every chain, so that no chain's mode is left out."""
         means, starts = [], []
@@ -66,11 +69,11 @@ class GibbsTrainer:
             draws = run.draws(PROJECTION_DRAWS)
             rates = np.concatenate([draws.rates(X[part]) for part in _parts(draws, X)])
             means.append(probability(rates).mean(axis=1))
-            nearest = log_likelihood(rates, means[-1][:, None]).sum(axis=0).argmax()
-            starts.append(draws.machine(int(nearest)).active(X[y]))
+            nearest = (task.weights @ log_likelihood(rates, means[-1][:, None])).argmax()
+            starts.append(draws.machine(int(nearest)).active(X[task.y]))
         r = np.concatenate([start.r for start in starts]) / len(starts)
         start = Machine(r, np.concatenate([start.beta for start in starts]))
-        return project(start, X, np.mean(means, axis=0))
+        return project_machine(start, X, np.mean(means, axis=0), task.weights)
 
 
 class PaperGibbsTrainer(GibbsTrainer):
@@ -86,35 +89,37 @@ class PaperGibbsTrainer(GibbsTrainer):
         return {"augmentation": "counts", "prune_every": PAPER_PRUNE_EVERY}
 
     def _machine(
-        self, runs: Sequence[Posterior], posterior: Posterior, X: np.ndarray, y: np.ndarray
+        self, runs: Sequence[Posterior], posterior: Posterior, X: np.ndarray, task: Task
     ) -> Machine:
         draws = posterior.draws()
         fit = sum(
-            log_likelihood(draws.rates(X[part]), y[part, None]).sum(axis=0)
+            task.weights[part] @ log_likelihood(draws.rates(X[part]), task.y[part, None])
             for part in _parts(draws, X)
         )
-        return draws.machine(int(np.argmax(fit))).active(X[y])
+        return draws.machine(int(np.argmax(fit))).active(X[task.y])
 
 
 def _parts(draws: Draws, X: np.ndarray) -> list[slice]:
     return list(chunks(len(X), len(draws.hyperplanes.r)))
 
 
-def leave_one_out(posterior: Posterior, X: np.ndarray, y: np.ndarray, smooth: bool) -> np.ndarray:
-    """Return each row's probability of being positive, had the sampler not seen it.
+def leave_one_out(posterior: Posterior, X: np.ndarray, task: Task, smooth: bool) -> np.ndarray:
+    """Return each row's probability of being positive, had the sampler not seen its group.
 
-    Importance weights are Pareto-smoothed over all draws, or else truncated over a few.
+    A group that counts for more than one observation has one observation's worth left out.
+    Importance weights are Pareto-smoothed over many draws, or else truncated over a few.
     """
-    draws, parts = posterior.draws(None if smooth else TRUNCATED_DRAWS), []
-    for part in _parts(draws, X):
-        rates = draws.rates(X[part])
-        pointwise = log_likelihood(rates, y[part, None])
-        weights = np.exp(pointwise.min(axis=1, keepdims=True) - pointwise)
-        if smooth:
-            varies = np.ptp(np.sort(weights, axis=1)[:, -5:], axis=1) > 1e-9  # a tail to fit
-            weights[varies] = np.exp(array_stats.psislw(pointwise[varies])[0])
-        else:
-            cap = weights.mean(axis=1, keepdims=True) * np.sqrt(weights.shape[1])
-            weights = np.minimum(weights, cap)
-        parts.append(np.average(probability(rates), axis=1, weights=weights))
-    return np.concatenate(parts)
+    draws = posterior.draws(max(TRUNCATED_DRAWS, SMOOTHED_CELLS // len(X) * smooth))
+    rates = np.concatenate([draws.rates(X[part]) for part in _parts(draws, X)])
+    groups = np.unique(task.groups, return_inverse=True)[1]
+    shares = task.weights / np.maximum(np.bincount(groups, task.weights), 1.0)[groups]
+    members = sparse.csr_array((shares, (groups, np.arange(len(groups)))))
+    left_out = members @ log_likelihood(rates, task.y[:, None])  # (groups, draws)
+    weights = np.exp(left_out.min(axis=1, keepdims=True) - left_out)
+    if smooth:
+        has_tail = np.ptp(np.sort(weights, axis=1)[:, -5:], axis=1) > 1e-9
+        weights[has_tail] = np.exp(array_stats.psislw(left_out[has_tail])[0])
+    else:
+        cap = weights.mean(axis=1, keepdims=True) * np.sqrt(weights.shape[1])
+        weights = np.minimum(weights, cap)
+    return np.average(probability(rates), axis=1, weights=weights[groups])

@@ -1,0 +1,59 @@
+"""Making the small network follow the model that predicts."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pbdn_pymc.network.rows import dense
+from pbdn_pymc.network.stack import Network
+from pbdn_pymc.optimise.projection import project
+from pbdn_pymc.stacking.subsample import subsample
+from pbdn_pymc.tables.training import Training
+
+COPIES = 2
+JITTER = 0.15
+"""Copies of the rows move by this many standard deviations, to fill the space between them."""
+
+ROWS_BY_CLASSES = 8_000
+MOST_CELLS = 2 * 10**6
+LEAST_ROWS = 1_500
+
+
+def follow(
+    start: Callable[[np.ndarray, np.ndarray], Network],
+    predict: Callable[[np.ndarray], np.ndarray],
+    rows: Training,
+    rng: np.random.Generator,
+) -> tuple[Network, float]:
+    """Project a model's predictions onto a small network.
+
+    Parameters
+    ----------
+    start : callable
+        Gives the network to start from, for rows (rows, features) and their predictions.
+    predict : callable
+        Gives the predictions (rows, outputs).
+    rows : Training
+        Its y is the class codes on which the network was built.
+    rng : numpy.random.Generator
+
+    Returns
+    -------
+    network : Network
+    fidelity : float
+        The share of the predictions' variance over the rows that the network reproduces.
+    """
+    budget = min(ROWS_BY_CLASSES // (rows.y.max() + 1), MOST_CELLS // rows.matrix.shape[1])
+    most = max(LEAST_ROWS, budget)
+    rows = subsample(rows, most, rng)
+    real, weights = dense(rows.matrix), rows.weights
+    copied = np.resize(np.arange(len(real)), np.clip(most - len(real), 0, COPIES * len(real)))
+    is_flag = ((real == real.min(axis=0)) | (real == real.max(axis=0))).all(axis=0)
+    moves = rng.normal(size=(len(copied), real.shape[1])) * JITTER * real.std(axis=0) * ~is_flag
+    X = np.vstack([real, real[copied] + moves])
+    target = predict(X)
+    network = project(start(X, target), X, target, np.append(weights, weights[copied]))
+    wanted = target[: len(real)]
+    missed = weights @ (network.mean(real) - wanted) ** 2
+    spread = weights @ (wanted - np.average(wanted, axis=0, weights=weights)) ** 2
+    return network, float(np.clip(1.0 - missed.sum() / (spread.sum() + 1e-300), 0.0, 1.0))
