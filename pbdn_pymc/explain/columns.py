@@ -69,7 +69,7 @@ class Column:
         return table
 
     def place(self, table: Any) -> int:
-        """Return the column's position in a table: that of its name, or else the one in training."""
+        """Return the position of this name in a table, or else the position in training."""
         names = [str(name).strip() for name in getattr(table, "columns", ())]
         return names.index(self.name) if self.name in names else self.position
 

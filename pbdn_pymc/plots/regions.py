@@ -90,8 +90,9 @@ def decision_regions(
         rarest = usual.argmin()
         _probability_lines(ax, plane, p[:, rarest])
         ax.set_xlabel(
-            f"{ax.get_xlabel()}\nColour: the class furthest above its average probability.\nDotted: "
-            f"probability of {plain(labels[rarest], 20)}, on average {100 * usual[rarest]:.2g}%."
+            f"{ax.get_xlabel()}\nColour: the class furthest above its average probability.\n"
+            f"Dotted: probability of {plain(labels[rarest], 20)}, on average "
+            f"{100 * usual[rarest]:.2g}%."
         )
     return ax
 
