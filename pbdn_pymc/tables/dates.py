@@ -1,21 +1,19 @@
-"""Reading dates as days since 1970. pandas works out the format of those written as text."""
+"""Reading dates as days since 1970. pandas and dateutil parse those written as text."""
 
+import datetime
 import re
-import warnings
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
+from dateutil import parser
 
 from pbdn_pymc.tables.cells import as_text, filled, first_error
 
 ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d.*)?"
-SAMPLE = 12
-"""How many texts are asked for their format at a time."""
-
-# pandas guesses only four-digit years, so it is shown 13/02/24 as 13/02/2024.
-_SHORT_YEAR = re.compile(r"^(\w+([-/ ])\w+,?\2|\d\d\.\d\d\.)(?=\d\d(,? |$))")
+_TIME = r"(\d\d?:\d\d[\d:.]*(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d))?)"
+_EPOCH = datetime.datetime(1970, 1, 1)
 
 
 def is_dates(column: pd.Series) -> bool:
@@ -25,7 +23,9 @@ def is_dates(column: pd.Series) -> bool:
 
 def holds_dates(text: pd.Series) -> bool:
     """Tell whether at least half of these texts spell a year, a month and a day."""
-    sample = text.sort_values().iloc[:: max(1, len(text) // 200)]
+    if text.str.contains(r"\d\D+\d").mean() < 0.5:
+        return False
+    sample = text.sort_values().iloc[:: max(1, len(text) // 100)]
     return bool((~np.isnan(_days(sample, False)) | ~np.isnan(_days(sample, True))).mean() >= 0.5)
 
 
@@ -78,35 +78,42 @@ def _count_gaps(days: np.ndarray) -> int:
 
 def _days(text: pd.Series, day_first: bool) -> np.ndarray:
     """Return the day that each text spells, or NaN. A column may mix formats, but not orders."""
-    rows, distinct = pd.factorize(text)
-    days = _parsed(distinct.where(distinct.str.fullmatch(ISO_DATE)), "ISO8601")
-    tried: set[str | None] = {None}
-    while (unread := np.isnan(days)).any():
-        left = distinct[unread].sort_values()
-        formats = {_format(each, day_first) for each in left[:: max(1, len(left) // SAMPLE)]}
-        if formats <= tried:
-            break
-        for each in sorted(filter(None, formats - tried)):
-            unread = np.isnan(days)
-            days[unread] = _parsed(distinct[unread], each)
-        tried |= formats
-    return days[rows]
+    days = _parsed(text.where(text.str.fullmatch(ISO_DATE)), "ISO8601")
+    if (unread := np.isnan(days)).any():
+        # Apart, dates and times have few distinct values, which matters as dateutil is slow.
+        rows, dates = pd.factorize(text[unread].str.replace(_TIME, " ", n=1, regex=True))
+        times = text[unread].str.extract(_TIME, expand=False).fillna("00:00")
+        days[unread] = np.array([_day(date, day_first) for date in dates])[rows]
+        days[unread] += _parsed("1970-01-01 " + times, "mixed")
+    return days
 
 
-def _parsed(text: pd.Index, form: str) -> np.ndarray:
-    moments = pd.to_datetime(text, format=form, utc=True, errors="coerce")
-    return days_of(moments.tz_localize(None).to_numpy())
+def _parsed(text: pd.Series, form: str) -> np.ndarray:
+    rows, distinct = pd.factorize(text, use_na_sentinel=False)
+    moments = pd.to_datetime(distinct, format=form, utc=True, errors="coerce")
+    return days_of(moments.tz_localize(None).to_numpy())[rows]
 
 
-def _format(text: str, day_first: bool) -> str | None:
-    """Return the format of a whole date, unless its day and month are in the other order."""
-    longer = _SHORT_YEAR.sub(r"\g<1>20", text)
-    year_first = text[:4].isdigit()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of a date that needs the other order, refused below
-        form = guess_datetime_format(longer, dayfirst=day_first and not year_first) or ""
-    if text.isdigit() or not all(re.search(part, form) for part in ("%Y", "%[mbB]", "%d")):
-        return None
-    if "%m" in form and (form.index("%d") < form.index("%m")) != (day_first and not year_first):
-        return None
-    return form if longer == text else form.replace("%Y", "%y")
+@lru_cache(2**16)
+def _day(text: str, day_first: bool) -> float:
+    """Return the day that a whole date spells, or NaN.
+
+    dateutil fills in missing parts and swaps parts that do not fit, so its answer is checked.
+    """
+    numbers = re.findall(r"[0-9]+", text)
+    if len(numbers) not in (2, 3) or re.match(r"\d\.\d+\.\d\d?\b", text):  # 1.2.10 is a version
+        return np.nan
+    year_first = len(numbers[0]) == 4
+    year = numbers.pop(0 if year_first else -1)
+    day_first = day_first and not year_first
+    try:
+        date, again = (
+            parser.parse(text, dayfirst=day_first, default=default, ignoretz=True)
+            for default in (_EPOCH, datetime.datetime(1972, 3, 3))
+        )
+        date = date.replace(datetime.datetime.strptime(year, "%y" if len(year) == 2 else "%Y").year)
+    except (ValueError, OverflowError):
+        return np.nan
+    whole = date.timetuple()[1:3] == again.timetuple()[1:3] and again.year % 100 == int(year) % 100
+    in_order = int(numbers[0 if day_first else -1]) == date.day
+    return (date - _EPOCH).days if whole and in_order else np.nan

@@ -102,13 +102,15 @@ class TableEncoder:
         """
         if not self.sources:
             return self._bounded(X)
+        # A long frame of floats under the features' own names may be the matrix as it stands.
+        floats = X.floats() if X.shape[0] > CELL_BY_CELL and X.names == self.names else None
+        if floats is not None and self._layout.is_number.all() and self._usual(floats.T).all():
+            return floats, []
         values = self._read(X)
         findings = self._empty_rows(values)
         low, high = self._limits
         extra: list[Entries] = []
-        # Most columns need nothing more. One with a NaN fails both comparisons.
-        usual = (values.min(axis=1) >= low) & (values.max(axis=1) <= high)
-        for index in np.flatnonzero(~usual).tolist():
+        for index in np.flatnonzero(~self._usual(values)).tolist():
             column, cells, first = self.columns[index], values[index], self._layout.firsts[index]
             if isinstance(column, NumberColumn):
                 problem, odd = FAR_VALUE, (cells < low[index]) | (cells > high[index])
@@ -149,6 +151,11 @@ class TableEncoder:
             values[index] = quick or column.read(table.column(position))
         return values
 
+    def _usual(self, values: np.ndarray) -> np.ndarray:
+        """Mark the columns with no gap, far value or unknown category, which need no more work."""
+        low, high = self._limits
+        return (values.min(axis=1) >= low) & (values.max(axis=1) <= high)
+
     def _empty_rows(self, values: np.ndarray) -> list[Finding]:
         empty = np.full(values.shape[1], len(self.columns) > 1)
         for column, cells in zip(self.columns, values, strict=True):
@@ -166,7 +173,7 @@ class TableEncoder:
 
     @cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """The range of what each used column can read as, without needing more work."""
-        infinite = np.full(len(self.columns), np.inf)
-        low, high = (self.bounds.low, self.bounds.high) if self.bounds else (-infinite, infinite)
+        """The lowest and highest usual number or category code of each used column."""
+        largest = np.full(len(self.columns), np.finfo(float).max)
+        low, high = (self.bounds.low, self.bounds.high) if self.bounds else (-largest, largest)
         return np.where(self._layout.is_number, low, 0), high

@@ -86,6 +86,12 @@ class Table:
             return list(zip(*data.rows(), strict=True))
         return [[row.get(label) for row in data] for label in self.labels]
 
+    def floats(self) -> np.ndarray | None:
+        """Return the cells (rows, columns) of a pandas frame of plain floats, often with no copy."""
+        data = self._data
+        plain = isinstance(data, pd.DataFrame) and set(data.dtypes) == {np.dtype(float)}
+        return data.to_numpy() if plain else None
+
     def row_labels(self, rows: np.ndarray) -> list:
         """Return what the user calls some rows: a pandas frame's index, or else their positions."""
         return (self._data.index[rows] if isinstance(self._data, pd.DataFrame) else rows).tolist()

@@ -68,6 +68,8 @@ def role_of(column: pd.Series, alone: bool) -> Role:
             return NumberColumn.of(column, is_date=True)
         return _number_role(column, alone)
     text = cells.as_text(column)
+    if _are_words(text):
+        return _category_role(text, wanted=alone or isinstance(column.dtype, pd.CategoricalDtype))
     present = cells.filled(text)
     if present.empty:
         return Unused(name, "empty")
@@ -82,6 +84,15 @@ def role_of(column: pd.Series, alone: bool) -> Role:
     if dates.holds_dates(present):
         return NumberColumn.of(text, is_date=True)
     return _mixed_role(text, present, numbers, alone)
+
+
+def _are_words(text: pd.Series) -> bool:
+    """Tell quickly that a column can only be categories: it is well filled, and has no number."""
+    values = text.dropna().unique()
+    return text.count() >= WINDOW and not any(
+        re.search(r"\d", value) or value.lower() in cells.NUMBER_GAPS or cells.number_of(value) >= 0
+        for value in values
+    )
 
 
 def _nearly_empty(column: pd.Series) -> bool:

@@ -245,6 +245,28 @@ def test_dates_that_can_be_read_only_one_way_equal_the_clean_ones(form):
     assert_array_equal(encode(DAYS, DAYS.strftime(form)), encode(DAYS))
 
 
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("03-MAR-21", "2021-03-03"),
+        ("Sept 3rd, 1999", "1999-09-03"),
+        ("3 jan 70", "1970-01-03"),
+        ("1/15/2023 3:04:05 PM", "2023-01-15 15:04:05"),
+        ("2023-01-15 3:04 PM", "2023-01-15 15:04"),
+        ("Sun Jan 15 10:00:00 2023", "2023-01-15 10:00"),
+        ("15 Jan 2023 10:00 +0200", "2023-01-15 08:00"),
+    ],
+)
+def test_a_date_is_read_as_people_write_it(text, moment):
+    assert_allclose(encode([text]), encode([pd.Timestamp(moment)]), rtol=1e-14)
+
+
+@pytest.mark.parametrize("text", ["31-Feb-24", "31/02/24", "Monday 5 2024", "March 2024", "5/6"])
+def test_an_impossible_or_partial_date_is_refused(text):
+    with pytest.raises(CellError, match="is not a date"):
+        encode(DAYS, [text])
+
+
 def test_the_order_of_day_and_month_is_never_guessed():
     with pytest.raises(CellError, match="'01/02/2024', which could have the day or the month"):
         encode(DAYS, ["01/02/2024"])
