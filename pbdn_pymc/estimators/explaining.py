@@ -24,8 +24,9 @@ class Explaining:
         check_is_fitted(self)
         classes = getattr(self, "classes_", None)
         outputs = None if classes is None else pd.Index(classes, name="class", tupleize_cols=False)
-        columns = columns_of(self.encoder_)
-        return Response(self._response_draws, self._read, columns, self._average_row(), outputs)
+        quantity = "prediction" if classes is None else "probability"
+        columns, average = columns_of(self.encoder_), self._average_row()
+        return Response(self._response_draws, self._read, columns, average, outputs, quantity)
 
     def effects(
         self,

@@ -10,14 +10,10 @@ from scipy import sparse
 from pbdn_pymc.network.rows import dense
 from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.frames import as_frame
 
 TAIL = 0.01
 """A grid leaves out this share of the rows at each end, so that a stray value cannot stretch it."""
-
-
-def as_frame(X: Any) -> pd.DataFrame | None:
-    X = X.to_pandas() if hasattr(X, "to_pandas") else X
-    return X if isinstance(X, pd.DataFrame) else None
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class Column:
         table = take_rows(X, np.zeros(len(values), int))
         if isinstance(table, pd.DataFrame):
             table.isetitem(self.place(table), values.array)
-            return table
+            return table.reset_index(drop=True)
         table = dense(table) if sparse.issparse(table) else table
         table = table.astype(np.float64 if self.encoding is None else object)
         table[:, self.position] = values

@@ -191,7 +191,6 @@ def _references(response: Response, background: Any) -> np.ndarray:
         return dense(matrix[sample_of(matrix.shape[0], MOST_BACKGROUND)])
     if response.average_row is None:
         raise ValueError(
-            "idata does not hold the training rows, so pass the rows to compare with, such as "
-            "background=X.mean(axis=0).to_frame().T for the average row of a frame."
+            "idata does not hold the training rows, so pass rows to compare with as background=."
         )
     return response.average_row[None]

@@ -1,6 +1,7 @@
 """Partial dependence: how the prediction changes with one column, or with two."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ from pbdn_pymc.explain.response import (
     SUMMARY,
     Link,
     Response,
+    made_up_rows,
     response_of,
     sample_of,
     summarised,
@@ -80,10 +82,9 @@ def effects(
     matrix, outputs = response.read(X), response.chosen(label)
     columns = _columns(response, feature)
     nodes = _nodes(columns, X, grid)
-    settings = [
-        (column.features, dense(response.read(column.varied(X, nodes[column.name]))))
-        for column in columns
-    ]
+    # The user's own grid may hold a value that the model has never seen, which is worth a warning.
+    with nullcontext() if pd.api.types.is_list_like(grid) else made_up_rows():
+        settings = [(c.features, dense(response.read(c.varied(X, nodes[c.name])))) for c in columns]
     keys = [nodes]
     if rows is None:
         sets = [sample_of(matrix.shape[0], response.affordable_rows(matrix, len(nodes)))]

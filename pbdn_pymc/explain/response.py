@@ -1,5 +1,6 @@
 """What every explanation is built on: a function from rows to draws of a prediction."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
@@ -11,7 +12,8 @@ import pandas as pd
 from pbdn_pymc.explain.columns import Column
 from pbdn_pymc.network.rows import Matrix, chunks
 from pbdn_pymc.options import check_number
-from pbdn_pymc.tables.encoding import some
+from pbdn_pymc.tables.frames import some
+from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
 
 MOST_DRAWS = 300
 """A longer posterior is thinned to this many evenly spaced draws."""
@@ -20,6 +22,8 @@ EVALUATIONS = 8_000_000
 """An average over X uses a sample of its rows if it would take more rows times draws than this."""
 
 FEWEST_ROWS, MOST_ROWS = 50, 3000
+
+SUMMARY = ["mean", "lower", "upper"]
 
 type Link = Callable[[np.ndarray], np.ndarray]
 
@@ -41,6 +45,8 @@ class Response:
         The mean of the training rows, where it is known.
     outputs : pandas.Index or None
         The label of each output. None if the prediction is one number.
+    quantity : str
+        What is predicted, such as "probability".
     """
 
     draws: Callable[[Matrix, int | None], np.ndarray]
@@ -48,6 +54,7 @@ class Response:
     columns: tuple[Column, ...]
     average_row: np.ndarray | None
     outputs: pd.Index | None
+    quantity: str
 
     @property
     def names(self) -> list[str]:
@@ -108,6 +115,11 @@ def response_of(model: Any, name: str | None = None, link: Link | None = None) -
     return model._response()
 
 
+def made_up_rows() -> warnings.catch_warnings:
+    """Return a context in which rows that we made up give no warning of being unfamiliar."""
+    return warnings.catch_warnings(action="ignore", category=UnfamiliarRowWarning)
+
+
 def sample_of(n_rows: int, most: int) -> np.ndarray:
     """Return the positions of all the rows, or of `most` of them, the same ones every time."""
     return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
@@ -122,6 +134,3 @@ def summarised(draws: np.ndarray, prob: float) -> np.ndarray:
     ends = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
     lower, upper = ends if len(draws) > 1 else np.full_like(ends, np.nan)
     return np.stack([draws.mean(axis=0, dtype=np.float64), lower, upper], axis=-1)
-
-
-SUMMARY = ["mean", "lower", "upper"]

@@ -23,7 +23,7 @@ from pbdn_pymc.plots.style import (
 from pbdn_pymc.tables.targets import numeric_targets
 
 RARE = 0.2
-"""A class is rare if its mean probability is below this part of an equal share."""
+"""A class is rare if its share is below this part of an equal share."""
 
 EVENTS_PER_BIN = 4
 MOST_POINTS = 600
@@ -54,7 +54,7 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     p = model.predict_proba(X)
     codes = codes_among(model.classes_, y, len(p))
     shares = p.mean(axis=0)
-    rare = shares.min() < RARE / len(shares)
+    rare = any_rare(shares)
     drawn = list(range(len(shares))) if len(shares) > 2 else [shares.argmin() if rare else 1]
 
     ax = one_axes(ax)
@@ -70,13 +70,18 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
         observed = np.where(rare & (hits == 0), np.nan, hits / rows)
         ax.vlines(predicted, low, high, color=colour(code), alpha=0.5)
         handles += ax.plot(predicted, observed, color=colour(code), marker=marker(code))
-        lowest = np.nanmin([lowest, *predicted, *observed])
+        lowest = np.nanmin([lowest, *predicted, *observed, *high / 2])
         highest = max(highest, *predicted, *high)
     if rare:
         _logarithmic(ax, max(lowest / 2, 1e-12), min(1.3 * highest, 1.1))
     ax.set(xlabel="predicted probability", ylabel="observed frequency")
     legend_above(ax, handles, ["calibrated", *model.classes_[drawn]])
     return ax
+
+
+def any_rare(shares: np.ndarray) -> bool:
+    """Say whether one of the classes with these shares is rare."""
+    return bool(shares.min() < RARE / len(shares))
 
 
 def _bins(p: np.ndarray, bins: int, rare: bool) -> np.ndarray:

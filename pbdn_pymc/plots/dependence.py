@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 
 from pbdn_pymc.explain.columns import Column
 from pbdn_pymc.explain.effects import effects as effects_of
-from pbdn_pymc.explain.response import response_of, sample_of
+from pbdn_pymc.explain.response import made_up_rows, response_of, sample_of
 from pbdn_pymc.options import check_count
-from pbdn_pymc.plots.scales import Scale
+from pbdn_pymc.plots.scales import Scale, spread
 from pbdn_pymc.plots.style import colour, legend_above, marker, one_axes, quantity
 
 MOST_LEVELS = 16
@@ -63,17 +63,24 @@ def effects(
     at = np.array([scale.positions(nodes[scale.name]) for scale in scales])
     cells = [column.values(X) for column in columns]
     rug = [s.positions(c)[sample_of(len(c), RUG_ROWS)] for s, c in zip(scales, cells, strict=True)]
-    title = quantity(labels[0] if len(shown) == 1 else None, response.outputs)
+    title = quantity(response, labels[0] if len(shown) == 1 else None)
 
     ax = one_axes(ax)
     scales[0].label(ax.xaxis)
     if len(columns) == 2:
         scales[1].label(ax.yaxis)
-        _map(ax, at, values[:, 0, 0], np.array(rug), title)
+        _map(
+            ax,
+            at,
+            values[:, 0, 0],
+            np.array([spread(each, seed) for seed, each in enumerate(rug)]),
+            title,
+        )
         return ax
     if individual:
         rows = sample_of(len(cells[0]), individual)
-        singles = effects_of(model, X, feature, rows=rows, **options).iloc[:, -3].to_numpy()
+        with made_up_rows():  # the average has already warned of any that are unfamiliar
+            singles = effects_of(model, X, feature, rows=rows, **options).iloc[:, -3].to_numpy()
         ax.plot(at[0], singles.reshape(len(rows), -1).T, color="0.5", linewidth=0.6, alpha=0.5)
     if scales[0].levels is None:
         handles = [_curve(ax, at[0], values[:, k], code) for k, code in enumerate(shown)]
@@ -121,5 +128,6 @@ def _map(ax: Axes, at: np.ndarray, means: np.ndarray, rows: np.ndarray, title: s
     field = pd.Series(means[known]).groupby([at[1, known], at[0, known]]).mean().unstack()
     mesh = ax.pcolormesh(field.columns, field.index, field, shading="nearest", cmap="cividis")
     ax.figure.colorbar(mesh, ax=ax, label=title)
-    ax.autoscale(False)
+    limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
     ax.scatter(*rows, s=4, color="white", edgecolors="black", linewidths=0.2, alpha=0.7)
+    ax.set(**limits)

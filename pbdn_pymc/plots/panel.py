@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from pbdn_pymc.explain.naming import codes_among
-from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.explain.response import made_up_rows, sample_of
+from pbdn_pymc.plots.calibration import any_rare
 from pbdn_pymc.plots.plane import MOST_POINTS, Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
 
@@ -24,7 +25,7 @@ def layer_panel(
     layer: int = -1,
     *,
     features: Sequence[Any] | None = None,
-    threshold: float = 0.5,
+    threshold: float | None = None,
     resolution: int = 150,
     axes: Any = None,
 ) -> np.ndarray:
@@ -41,8 +42,9 @@ def layer_panel(
     layer : int, default=-1
     features, resolution
         As in `decision_regions`.
-    threshold : float, default=0.5
-        The probability that the polytope bounds. A map also shows it as a line.
+    threshold : float, optional
+        The probability that the polytope bounds, which a map also shows as a line. By default
+        0.5 or, if a class is rare, each class's share of y.
     axes : array of Axes of shape (classes, 4), optional
 
     Returns
@@ -54,8 +56,15 @@ def layer_panel(
     mapped = len(used) <= 2
     plane = Plane.of(X, features, resolution if mapped else min(resolution, 2), model)
     codes = codes_among(model.classes_, y, len(plane.points))
-    broken = model.violations(plane.grid if mapped else X, threshold, layer).to_numpy()
-    own = model.side_probabilities(plane.grid if mapped else X, layer).to_numpy()
+    shares = np.bincount(codes, minlength=len(model.classes_)) / len(codes)
+    levels = [0.5 if threshold is None else threshold] * len(shares)
+    if threshold is None and any_rare(shares):
+        levels = shares.clip(1e-6, 1 - 1e-6).tolist()
+    rows = plane.grid if mapped else X
+    with made_up_rows():
+        counted = {level: model.violations(rows, level, layer).to_numpy() for level in set(levels)}
+        broken = np.column_stack([counted[level][:, code] for code, level in enumerate(levels)])
+        own = model.side_probabilities(rows, layer).to_numpy()
     hyperplanes, subtypes = model.subtypes(layer, merge=False, encoded=True), model.subtypes(layer)
     names = {column.place(plane.grid): column.name for column in used}
     centres = _centres(subtypes, plane, [names.get(place) for place in plane.places])
@@ -74,11 +83,12 @@ def layer_panel(
         paint, most = plane.image if mapped else _rows_of(plane), max(1, broken[:, code].max())
         steps = shades(code, most + 1)
         drawn = paint(counts, broken[:, code], cmap=steps, vmin=-0.5, vmax=most + 0.5)
-        counts.figure.colorbar(drawn, ax=counts, ticks=MaxNLocator(5, integer=True))
+        key = counts.figure.colorbar(drawn, ax=counts, ticks=MaxNLocator(5, integer=True))
+        key.set_label(f"at probability {levels[code]:.3g}")
         # The colours span the probabilities that occur, or a rare class would be all white.
         chances.figure.colorbar(paint(chances, own[:, code], cmap=shades(code)), ax=chances)
         if mapped:
-            plane.outline(chances, own[:, code], threshold)
+            plane.outline(chances, own[:, code], levels[code])
 
         plane.scatter(places, codes != code, code, color="0.85", s=6, linewidths=0)
         plane.scatter(places, codes == code, code, s=8, linewidths=0)

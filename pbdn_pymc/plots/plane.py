@@ -12,19 +12,17 @@ from matplotlib.collections import PathCollection
 from matplotlib.image import AxesImage
 
 from pbdn_pymc.estimators.explaining import Explaining
-from pbdn_pymc.explain.columns import as_frame, take_rows
+from pbdn_pymc.explain.columns import take_rows
 from pbdn_pymc.explain.response import sample_of
 from pbdn_pymc.network.rows import dense
 from pbdn_pymc.options import check_count
-from pbdn_pymc.plots.scales import Scale
+from pbdn_pymc.plots.scales import FEW_VALUES, Scale, spread
 from pbdn_pymc.plots.style import colour, marker
+from pbdn_pymc.tables.frames import as_frame
 
 MARGIN = 0.06
 MOST_LEVELS = 12
 MOST_POINTS = 2000
-
-FEW_VALUES, JITTER = 15, 0.28
-"""Points on a column of so few values are spread out by this part of the gap between values."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +67,8 @@ class Plane:
         grid = pd.concat(typical, axis=1).iloc[np.zeros(resolution**2, int)].reset_index(drop=True)
         for scale, place, nodes in zip(scales, places, np.meshgrid(across, up), strict=True):
             grid.isetitem(place, scale.values(nodes.ravel()))
-        spread = np.column_stack([_spread(each, seed) for seed, each in enumerate(points)])
-        return cls(scales, places, spread, across, up, grid.to_numpy() if frame is None else grid)
+        moved = np.column_stack([spread(each, seed) for seed, each in enumerate(points)])
+        return cls(scales, places, moved, across, up, grid.to_numpy() if frame is None else grid)
 
     def thinned(self) -> "Plane":
         """Return the plane with about half as many nodes along each axis."""
@@ -145,15 +143,6 @@ def _ends(scale: Scale, points: np.ndarray) -> tuple[float, float]:
     if 1 < len(distinct) <= FEW_VALUES:
         pad = max(pad, np.diff(distinct).min() / 2)
     return near.min() - pad, near.max() + pad
-
-
-def _spread(points: np.ndarray, seed: int) -> np.ndarray:
-    """Move the points of a column of few values apart, so that they do not hide each other."""
-    distinct = np.unique(points[np.isfinite(points)])
-    if not 1 < len(distinct) <= FEW_VALUES:
-        return points
-    reach = JITTER * np.diff(distinct).min()
-    return points + np.random.default_rng(seed).uniform(-reach, reach, len(points))
 
 
 def _typical(column: pd.Series, categories: bool) -> pd.Series:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from pbdn_pymc.explain.columns import take_rows
 from pbdn_pymc.explain.contributions import contributions, reasons
 from pbdn_pymc.explain.importance import importance as importance_of
-from pbdn_pymc.explain.response import response_of
+from pbdn_pymc.explain.response import made_up_rows, response_of
 from pbdn_pymc.explain.summary import number
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import spelled
@@ -39,9 +39,9 @@ def importance(
     """
     check_count("most", most)
     table = importance_of(model, X, **options)
-    outputs = response_of(model, options.get("name"), options.get("link")).outputs
+    response = response_of(model, options.get("name"), options.get("link"))
     ax = one_axes(ax, list_size(min(most, len(table))))
-    return draw_importance(ax, table, most, quantity(options.get("label"), outputs))
+    return draw_importance(ax, table, most, quantity(response, options.get("label")))
 
 
 def draw_importance(ax: Axes, table: pd.DataFrame, most: int, predicted: str) -> Axes:
@@ -83,8 +83,9 @@ def waterfall(
     one = take_rows(X, [row])
     table = reasons(model, one, **options).droplevel("row")
     options.pop("prob", None)
-    baseline = contributions(model, one, **options).iloc[0, -1]
-    outputs = response_of(model, options.get("name"), options.get("link")).outputs
+    with made_up_rows():  # any warning about the row has been given
+        baseline = contributions(model, one, **options).iloc[0, -1]
+    response = response_of(model, options.get("name"), options.get("link"))
 
     top, rest = table.head(most), table["mean"].iloc[most:]
     names = [f"{plain(k, 24)} = {plain(spelled(v), 20)}" for k, v in top["value"].items()]
@@ -105,7 +106,8 @@ def waterfall(
     sizes = ax.secondary_yaxis("right")
     sizes.set_yticks(range(len(steps)), [_signed(step, np.abs(steps).max()) for step in steps])
     sizes.tick_params(length=0)
-    ax.set_xlabel(quantity(None if outputs is None else table[outputs.name].iloc[0], outputs))
+    label = None if response.outputs is None else table[response.outputs.name].iloc[0]
+    ax.set_xlabel(quantity(response, label))
     return ax
 
 

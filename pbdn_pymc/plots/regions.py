@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 from pbdn_pymc.explain.naming import codes_among
+from pbdn_pymc.explain.response import made_up_rows
 from pbdn_pymc.options import check_number
 from pbdn_pymc.plots.plane import Plane
 from pbdn_pymc.plots.style import (
@@ -66,7 +67,10 @@ def decision_regions(
     check_number("prob", prob, above=0, below=1)
     plane = Plane.of(X, features, resolution, model)
     codes = None if y is None else codes_among(model.classes_, y, len(plane.points))
-    p = model.predict_proba(plane.grid)
+    coarse = plane.thinned()  # intervals cost more than predictions, and hatching has no fine edge
+    with made_up_rows():
+        p = model.predict_proba(plane.grid)
+        ends = model.predict_interval(coarse.grid, prob) if has_draws(model) else None
     one_sided = np.bincount(p.argmax(axis=1)).max() > ONE_SIDED * len(p)
     usual = model.predict_proba(X).mean(axis=0).clip(1e-12) if one_sided else np.ones(p.shape[1])
 
@@ -77,12 +81,8 @@ def decision_regions(
     if codes is not None:  # the rarest class is drawn last, on top
         for code in np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable"):
             handles[code] = plane.scatter(ax, codes == code, code, zorder=3)
-    if has_draws(model):
-        # Intervals cost several times what predictions do, and hatching needs no fine edge.
-        coarse = plane.thinned()
-        handles.append(
-            _hatch(ax, coarse, model.predict_interval(coarse.grid, prob) / usual[:, None])
-        )
+    if ends is not None:
+        handles.append(_hatch(ax, coarse, ends / usual[:, None]))
         labels.append(f"{100 * prob:g}% intervals overlap")
     plane.label(ax)
     legend_above(ax, handles, labels)

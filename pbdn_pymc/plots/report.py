@@ -24,7 +24,7 @@ from pbdn_pymc.explain.summary import html_table
 from pbdn_pymc.plots.calibration import predictions, reliability
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.ranking import draw_importance
-from pbdn_pymc.plots.style import has_draws, list_size, quantity
+from pbdn_pymc.plots.style import has_draws, list_size
 from pbdn_pymc.tables.targets import numeric_targets
 
 RANKED_COLUMNS, CURVES = 15, 6
@@ -170,7 +170,7 @@ def _calibration(model: Any, X: Any, y: Any, exposure: Any) -> str:
 
 def _importance(model: Any, ranking: pd.DataFrame) -> str:
     words = "How far the prediction moves, on average, when a column is shuffled."
-    predicted = quantity(None, model._response().outputs)
+    predicted = model._response().quantity
     size = list_size(min(RANKED_COLUMNS, len(ranking)))
     figure = _figure(
         lambda ax: draw_importance(ax, ranking, RANKED_COLUMNS, predicted), size, words

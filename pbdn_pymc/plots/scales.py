@@ -13,6 +13,9 @@ from pbdn_pymc.plots.style import plain
 
 DAY = pd.Timedelta(days=1)
 
+FEW_VALUES, JITTER = 15, 0.28
+"""Points on a column of so few values are spread out by this part of the gap between values."""
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -67,6 +70,15 @@ class Scale:
             crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 28
             slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
             axis.set_ticks(range(len(names)), names, **slant)
+
+
+def spread(points: np.ndarray, seed: int) -> np.ndarray:
+    """Move the points of a column of few values apart, so that they do not hide each other."""
+    distinct = np.unique(points[np.isfinite(points)])
+    if not 1 < len(distinct) <= FEW_VALUES:
+        return points
+    reach = JITTER * np.diff(distinct).min()
+    return points + np.random.default_rng(seed).uniform(-reach, reach, len(points))
 
 
 def spelled(value: Any) -> str:

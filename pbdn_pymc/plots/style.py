@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.explain.response import Response
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. There
 # are seven of them and eight markers, so 56 classes differ in one or the other.
@@ -19,6 +20,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#5
 MARKERS = "o^sDvPX*"
 
 LONGEST_NAME = 36
+LEGEND_LETTERS = 56
 
 
 def colour(code: int) -> str:
@@ -44,19 +46,15 @@ def plain(text: Any, most: int = LONGEST_NAME) -> str:
     return line.replace("$", r"\$") if plt.rcParams["text.parse_math"] else line
 
 
-def quantity(label: Any, outputs: Any) -> str:
-    """Say what a model with these outputs predicts, for one label or for None."""
-    if outputs is None:
-        return "prediction"
-    if outputs.name == "class":
-        return "probability" if label is None else f"probability of {plain(label)}"
-    return "prediction" if label is None else f"output {plain(label)}"
+def quantity(response: Response, label: Any) -> str:
+    """Say what a model predicts, for one of its labels or for None."""
+    return response.quantity if label is None else f"{response.quantity} of {plain(label)}"
 
 
 def legend_above(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any]) -> None:
     """Put a legend over the axes, where it hides no data."""
     names = [plain(label) for label in labels]
-    columns = max(1, 64 // (max(map(len, names)) + 6))
+    columns = max(1, LEGEND_LETTERS * len(names) // sum(len(name) + 6 for name in names))
     place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0), "columnspacing": 1.2}
     ax.legend(handles, names, ncols=columns, frameon=False, fontsize="small", **place)
 
