@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
+GAPS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"}
 """Texts that mean "missing" in any column."""
 
 NUMBER_GAPS = ("?", "-", "--", "–", "—", ".", "none", "na", "n/a", "n.a", "n.a.", "nan", "null")
@@ -63,9 +63,6 @@ class CellError(ValueError):
 
 def as_text(column: pd.Series) -> pd.Series:
     """Return the cells as stripped text, with NaN for gaps. Both 1 and 1.0 become "1"."""
-    if isinstance(column.dtype, pd.StringDtype):
-        text = column.astype("str").str.strip().str.normalize("NFC")
-        return text.mask(text.isin(GAPS))
     rows, values = distinct(column)
     texts = pd.array([text_of(value) for value in values], dtype="str")
     return pd.Series(texts.take(rows), column.index, name=column.name)
@@ -81,7 +78,7 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list]:
 
 
 def text_of(value: Any) -> str | None:
-    """Return one cell as `as_text` does, with None for a gap."""
+    """Return one cell as stripped text, or None for a gap."""
     if value is None:
         return None
     whole = isinstance(value, float | np.floating) and float(value).is_integer()

@@ -5,6 +5,7 @@ import datetime
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -176,10 +177,13 @@ class CategoryColumn:
 
 def _count_categories(text: pd.Series) -> pd.Series:
     """Count rows by category. A rare spelling, such as "MALE", joins its usual one."""
-    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    spellings = counts.index.to_series()
-    usual = spellings.groupby(spellings.map(_loosely)).transform("first")
-    return counts.groupby(spellings.where(counts >= enough_rows(len(text)), usual)).sum()
+    spellings = sorted(text.value_counts().items(), key=lambda pair: (-pair[1], pair[0]))
+    usual: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for spelling, count in spellings:
+        commonest = usual.setdefault(_loosely(spelling), spelling)
+        counts[spelling if count >= enough_rows(len(text)) else commonest] += count
+    return pd.Series(dict(sorted(counts.items())))
 
 
 def _loosely(text: str) -> str:

@@ -87,7 +87,7 @@ class Table:
         return [[row.get(label) for row in data] for label in self.labels]
 
     def floats(self) -> np.ndarray | None:
-        """Return the cells (rows, columns) of a pandas frame of plain floats, often with no copy."""
+        """Return the cells (rows, columns) of a pandas frame of plain floats, often uncopied."""
         data = self._data
         plain = isinstance(data, pd.DataFrame) and set(data.dtypes) == {np.dtype(float)}
         return data.to_numpy() if plain else None
