@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pbdn_pymc.tables.encoding import some
+from pbdn_pymc.tables.frames import some
 
 LINES_SEARCHED = 100
 LAYOUT_HINT = "If the header or the separator is misjudged, give --skip-rows or --sep."

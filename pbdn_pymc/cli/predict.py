@@ -14,7 +14,7 @@ from pbdn_pymc.cli.reading import naming_rows
 from pbdn_pymc.cli.writing import as_csv, check_destination
 from pbdn_pymc.estimators.saving import load
 from pbdn_pymc.files.atomic import replacing
-from pbdn_pymc.tables.encoding import some
+from pbdn_pymc.tables.frames import some
 
 
 def run(args: argparse.Namespace) -> None:

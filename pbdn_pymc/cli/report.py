@@ -16,7 +16,7 @@ from pbdn_pymc.estimators.saving import load
 from pbdn_pymc.files.atomic import replacing
 from pbdn_pymc.plots.report import report
 from pbdn_pymc.tables import cells
-from pbdn_pymc.tables.encoding import some
+from pbdn_pymc.tables.frames import some
 
 
 def run(args: argparse.Namespace) -> None:

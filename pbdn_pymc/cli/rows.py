@@ -12,7 +12,7 @@ from pbdn_pymc.cli.notation import in_plain_notation
 from pbdn_pymc.cli.reading import read_table
 from pbdn_pymc.cli.training import read_amounts
 from pbdn_pymc.tables import cells
-from pbdn_pymc.tables.columns import CategoryColumn
+from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
 
 
 def table_for(model: Any, args: argparse.Namespace) -> pd.DataFrame:
@@ -35,7 +35,11 @@ def features(
     used = find_columns(table, names, args.data)
     verbatim = [name for name, role in zip(used, roles, strict=True) if _holds_labels(role)]
     table = in_plain_notation(table[list(dict.fromkeys([*used, *others]))], args, verbatim)
-    return table[used].set_axis(names, axis="columns"), table[others]
+    X = table[used].set_axis(names, axis="columns")
+    for role in roles:
+        if isinstance(role, NumberColumn) and not role.is_date:
+            X[role.name] = role.read(X[role.name].reset_index(drop=True))
+    return X, table[others]
 
 
 def exposure_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> list[str]:
@@ -71,4 +75,10 @@ def _by_position(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> n
     if header.notna().all() and list(header) != list(range(len(header))):
         raise ValueError(f"{args.data} starts with numbers. Add a header row above them.")
     columns = table.reset_index(drop=True).items()
-    return np.column_stack([cells.read_numbers(column) for _, column in columns])
+    X = np.column_stack([cells.read_numbers(column) for _, column in columns])
+    if np.isnan(X).any():
+        raise ValueError(
+            f"{args.data}, row {table.index[np.isnan(X).any(axis=1)][0]} has a gap, which a model "
+            "fitted on an array cannot fill."
+        )
+    return X

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pbdn_pymc.cli.header import find_columns
@@ -13,7 +14,9 @@ from pbdn_pymc.cli.reading import naming_rows, read_table
 from pbdn_pymc.tables import cells
 from pbdn_pymc.tables.columns import NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.roles import ColumnWarning, role_of
+from pbdn_pymc.tables.training import Given, prepared
 
 MOST_NUMBERED_CLASSES = 20
 SLIP_RATIO = 10
@@ -74,9 +77,19 @@ def read_examples(args: argparse.Namespace) -> Examples:
     with naming_rows(X, args.data, "Or name the column in --categorical or --drop."):
         for name in X.columns.intersection(numeric):
             X[name] = cells.read_numbers(X[name].reset_index(drop=True))
-        encoder = TableEncoder.of(X)
-    y = pd.Series(y[known].to_numpy(), name=target)
+        y = pd.Series(y[known].to_numpy(), name=target)
+        encoder = _encoder(X, y, beside)
     return Examples(X, y, beside, classify, int((~known).sum()), encoder)
+
+
+def _encoder(X: pd.DataFrame, y: pd.Series, beside: dict[str, pd.Series]) -> TableEncoder:
+    """Learn the encoding as a fit does, from the rows that count. It warns of unused columns."""
+    weights = np.asarray(beside.get("sample_weight", np.ones(len(y))))
+    if not weights.any():
+        raise ValueError("Every row has a weight of 0.")
+    groups = pd.factorize(beside["groups"])[0] if "groups" in beside else None
+    exposure = beside["exposure"].to_numpy() if "exposure" in beside else None
+    return prepared(Given(Table(X), pd.factorize(y)[0], weights, groups, exposure))[0]
 
 
 def read_amounts(column: pd.Series, path: Path, zero: bool) -> pd.Series:

@@ -15,6 +15,7 @@ from pbdn_pymc.network.layers import Layer
 from pbdn_pymc.network.machine import Posterior
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.network.stack import Network, Stack
+from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.roles import Role, Unused
@@ -25,15 +26,21 @@ _DRAWS = ("log_r", "beta", "b", "gamma0", "c0", "active_hyperplanes")
 
 
 def write_encoder(encoder: TableEncoder) -> Part:
-    """Return "columns", in the order of the training frame; there are none for an array."""
+    """Return the training frame's columns in order, or none for an array, and their limits."""
     roles: list[Role] = [*encoder.columns, *encoder.unused]
     by_name = {role.name: role for role in roles}
-    return {"columns": [_write_column(by_name[name]) for name in encoder.sources]}
+    bounds = encoder.bounds
+    return {
+        "columns": [_write_column(by_name[name]) for name in encoder.sources],
+        "bounds": bounds and {"low": bounds.low, "middle": bounds.middle, "high": bounds.high},
+    }
 
 
 def read_encoder(part: Part) -> TableEncoder:
+    limits = part["bounds"]
+    bounds = limits and Bounds(limits["low"], limits["middle"], limits["high"])
     if not part["columns"]:
-        return TableEncoder.for_array(part["width"])
+        return TableEncoder.for_array(part["width"], bounds)
     roles = [_read_column(column) for column in part["columns"]]
     used = tuple(role for role in roles if not isinstance(role, Unused))
     return TableEncoder(
@@ -41,6 +48,7 @@ def read_encoder(part: Part) -> TableEncoder:
         sources=tuple(role.name for role in roles),
         columns=used,
         unused=tuple(role for role in roles if isinstance(role, Unused)),
+        bounds=bounds,
     )
 
 
@@ -50,8 +58,8 @@ def _write_column(role: Role) -> Part:
     if isinstance(role, CategoryColumn):
         levels, shares = list(role.levels), list(role.shares)
         return {"name": role.name, "kind": "category", "levels": levels, "shares": shares}
-    kind = "date" if role.is_date else "number"
-    return {"name": role.name, "kind": kind, "fill": role.median, "flag": role.flags_gaps}
+    part = {"name": role.name, "kind": "number", "fill": role.median, "flag": role.flags_gaps}
+    return part | {"kind": "date", "day_first": role.day_first} if role.is_date else part
 
 
 def _read_column(part: Part) -> Role:
@@ -59,7 +67,8 @@ def _read_column(part: Part) -> Role:
         return Unused(part["name"], part["reason"])
     if part["kind"] == "category":
         return CategoryColumn(part["name"], tuple(part["levels"]), tuple(part["shares"]))
-    return NumberColumn(part["name"], part["kind"] == "date", part["fill"], part["flag"])
+    is_date = {"number": False, "date": True}[part["kind"]]
+    return NumberColumn(part["name"], is_date, part["fill"], part["flag"], part.get("day_first"))
 
 
 def write_stack(stack: Stack) -> Part:

@@ -36,6 +36,7 @@ def _table(saved: Fields) -> Fields:
         "width": saved["n_features_in_"],
         "given_names": None if given is None else list(given),
         "columns": [by_name[name] for name in encoder["sources"]],
+        "bounds": None,
         "target": None,
         "exposure": None,
     }
@@ -48,8 +49,8 @@ def _column(column: Fields) -> Fields:
     if column["class"] == "CategoryColumn":
         levels, shares = list(column["levels"]), list(column["shares"])
         return {"name": name, "kind": "category", "levels": levels, "shares": shares}
-    kind = "date" if column["is_date"] else "number"
-    return {"name": name, "kind": kind, "fill": column["median"], "flag": column["flags_gaps"]}
+    part = {"name": name, "kind": "number", "fill": column["median"], "flag": column["flags_gaps"]}
+    return part | {"kind": "date", "day_first": None} if column["is_date"] else part
 
 
 def _pbdn(saved: Fields) -> Fields:

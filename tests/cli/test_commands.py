@@ -164,8 +164,8 @@ def test_predictions_that_rest_on_averages_are_pointed_out(pbdn, tmp_path):
     (tmp_path / "rows.csv").write_text("\n".join([header, "-,-,,-,", *rows, "1,1,peat,,"]))
     status, output, errors = pbdn("predict", SAVED, "rows.csv")
     assert (status, len(output.splitlines())) == (0, 9)
-    assert "row 2 has a gap in every column" in errors
-    assert "row 9: the model has no category 'peat' in column 'soil'" in errors
+    assert "In row 2, every column that the model uses has a gap" in errors
+    assert "row 9, the model has no category 'peat' in column 'soil'" in errors
 
 
 def test_a_model_fitted_on_an_array_reads_columns_by_position(pbdn, tmp_path):

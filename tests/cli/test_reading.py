@@ -146,6 +146,13 @@ def test_the_order_of_day_and_month_is_not_guessed(read):
     assert_array_equal(examples.encoder.apply(examples.X), [[1], [31]])
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+def test_dates_that_can_be_read_in_one_way_need_no_option(read, form):
+    days = pd.to_datetime(["1970-01-02", "1970-02-13"]).strftime(form)
+    examples = read(f"when;kind\n{days[0]};a\n{days[1]};b\n")
+    assert_array_equal(examples.encoder.apply(examples.X), [[1], [43]])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
