@@ -7,15 +7,21 @@ from .diagnosis.results import relabel as relabel
 from .estimators.anr import ANRClassifier as ANRClassifier
 from .estimators.anr import ANRRegressor as ANRRegressor
 from .estimators.classifier import PBDNClassifier as PBDNClassifier
+from .estimators.regressor import PBDNRegressor as PBDNRegressor
 from .estimators.saving import load as load
 from .estimators.saving import save as save
+from .explain.contributions import contributions as contributions
+from .explain.contributions import reasons as reasons
+from .explain.effects import effects as effects
+from .explain.importance import importance as importance
 from .model.anr import anr_model as anr_model
 from .model.distributions import BernoulliPoisson as BernoulliPoisson
+from .model.hyperplanes import ScaleWarning as ScaleWarning
+from .model.ishm import ishm as ishm
+from .model.ishm import ishm_model as ishm_model
 from .model.prior import Prior as Prior
-
-# The declarations come through `sampling.steps`, whose import registers the steps with `pm.sample`.
 from .sampling.steps import CRTStep as CRTStep
 from .sampling.steps import Gibbs as Gibbs
 from .sampling.steps import PolyaGammaStep as PolyaGammaStep
-from .sampling.steps import ishm as ishm
-from .sampling.steps import ishm_model as ishm_model
+from .tables.roles import ColumnWarning as ColumnWarning
+from .tables.unfamiliar import UnfamiliarRowWarning as UnfamiliarRowWarning
