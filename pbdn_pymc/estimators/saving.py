@@ -14,12 +14,14 @@ from pbdn_pymc.estimators.anr import ANRClassifier, ANRRegressor
 from pbdn_pymc.estimators.classifier import PBDNClassifier
 from pbdn_pymc.estimators.pbdn import PBDN
 from pbdn_pymc.estimators.plan import Plan
+from pbdn_pymc.estimators.regressor import PBDNRegressor
 from pbdn_pymc.files import container, schema
 from pbdn_pymc.files.container import Document
 from pbdn_pymc.model.prior import Prior
 
 ESTIMATORS: dict[str, type] = {
     "PBDNClassifier": PBDNClassifier,
+    "PBDNRegressor": PBDNRegressor,
     "ANRClassifier": ANRClassifier,
     "ANRRegressor": ANRRegressor,
 }
@@ -124,7 +126,7 @@ def _write_pbdn(model: Any) -> Document:
         "projected": _optional(schema.write_network, model.projected_),
         "fidelity": _optional(float, model.fidelity_),
         "joint": None,
-        "subtypes": list(model.subtypes_),
+        "subtypes": _optional(list, getattr(model, "subtypes_", None)),
         "diagnostics": _optional(schema.write_frame, model.diagnostics_),
     }
 
@@ -137,7 +139,8 @@ def _read_pbdn(model: Any, part: Document) -> None:
     model.projected_ = _optional(schema.read_network, part["projected"])
     model.fidelity_ = part["fidelity"]
     model.joint_ = None
-    model.subtypes_ = tuple(part["subtypes"])
+    if part["subtypes"] is not None:
+        model.subtypes_ = tuple(part["subtypes"])
     model.diagnostics_ = _optional(schema.read_frame, part["diagnostics"])
 
 

@@ -25,6 +25,10 @@ def upgraded(saved: Fields) -> Fields:
         "table": _table(saved),
     }
     if saved["class"] == "PBDNClassifier":
+        # The options say what was fitted: no joint network, and by default three stacks for Gibbs.
+        parameters["refine"] = False
+        if parameters["n_networks"] is None and len(saved["networks_"]) > 1:
+            parameters["n_networks"] = len(saved["networks_"])
         return document | {"pbdn": _pbdn(saved)}
     return document | {"anr": _anr(saved)}
 

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import pbdn_pymc as pb
 from pbdn_pymc.cli import main
+from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
 
 SAVED = FOLDER / "format_1" / "anr_classifier.nc"
 ROWS = FOLDER / "format_1" / "rows.csv"
@@ -75,13 +76,57 @@ def test_held_out_rows_are_not_trained_on(pbdn):
         "rule=fixed",
         "widths=(32,)",
         "weight_scale=1",
+        "epochs=200",
     ]
     report = pbdn("fit", "noise.csv", "--target", "y", "--out", "m.nc", *options)[1]
     assert pb.load("m.nc").score(noise.rename(columns=str), noise["y"]) > 0.9
     assert float(re.search("error (.*)%", report)[1]) > 25
 
 
-def test_a_quantity_is_regressed(pbdn):
+def test_counts_are_regressed_with_their_exposure(pbdn):
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=200), rng.uniform(0.5, 10, 200)
+    table = pd.DataFrame({"x": x, "years": years, "claims": rng.poisson(years * np.exp(x))})
+    table.to_csv("claims.csv", index=False)
+    fit = ["fit", "claims.csv", "--target", "claims", "--exposure", "years", "--out", "m.nc"]
+    report = pbdn(*fit, *QUICK)[1]
+    model = pb.load("m.nc")
+    assert (model.likelihood, model.encoder_.names) == ("negative_binomial", ("x",))
+    assert float(re.search(r"R2 (\S+)", report)[1]) > 0.6
+    assert float(re.search(r"intervals hold (\d+)%", report)[1]) > 75
+
+    found = pd.read_csv(io.StringIO(pbdn("predict", "m.nc", "claims.csv", "--interval")[1]))
+    assert_allclose(found["prediction"], model.predict(table, exposure=years))
+    assert_allclose(found[["lower", "upper"]], model.predict_interval(table, exposure=years))
+    assert "claims, known in 200" in pbdn("report", "m.nc", "claims.csv")[1]
+
+
+def test_the_report_finds_the_target_and_scores_its_known_rows(pbdn, tmp_path):
+    table = pd.read_csv("data.csv").rename(columns={"grade": "<i>grade"}).assign(note="n")
+    table.loc[:9, "<i>grade"] = None
+    table.to_csv("rows.csv", index=False, sep=";", decimal=",")
+    saved = SAVED.with_name("pbdn_gibbs.nc")
+    status, output, _ = pbdn("report", saved, "rows.csv", "--out", "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert status == 0
+    assert "<i>grade, known in 140 of 150 rows" in output
+    assert "Calibration" in page
+    assert "<i>grade" not in page
+    assert "row 2: 'n' in column 'note'" in pbdn("report", saved, "rows.csv", "--target", "note")[2]
+
+
+def test_unfamiliar_rows_get_the_same_warning_as_in_python(pbdn):
+    saved = FOLDER / "format_2" / "anr_regressor.nc"
+    rows = pd.read_csv(ROWS).set_axis(range(2, 8))  # numbered as the file's rows are
+    rows.loc[3, "width"], rows.loc[5, "soil"] = 670, "peat"
+    rows.to_csv("rows.csv", index=False)
+    with pytest.warns(UnfamiliarRowWarning, match="row 3, 670 in column 'width'") as caught:
+        pb.load(saved).predict(rows)
+    expected = " ".join(str(caught[0].message).splitlines())
+    assert pbdn("predict", saved, "rows.csv")[2] == f"pbdn: warning: {expected}\n"
+
+
+def test_a_quantity_is_regressed_by_anr(pbdn):
     X, y = orchard(150, seed=3)
     X.assign(crop=y["crop"]).to_parquet("data.parquet")
     fit = ["fit", "data.parquet", "--target", "crop", "--out", "m.nc", "--model", "anr"]
@@ -268,4 +313,5 @@ def test_the_demo_reports_and_draws(pbdn, tmp_path):
     assert int(depths[0]) > 1
     assert spirals < 8
     assert tumours < 8
+    assert 80 <= int(re.search(r"intervals hold (\d+)%", report)[1]) <= 98
     assert (tmp_path / "pbdn_demo.png").read_bytes().startswith(b"\x89PNG")
