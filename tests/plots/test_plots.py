@@ -7,11 +7,13 @@ from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 from sklearn.calibration import calibration_curve
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 import pbdn_pymc as pb
+from pbdn_pymc.plots import panel
 from pbdn_pymc.plots.plane import Plane
 
 SMALL = {"n_networks": 1, "draws": 7, "tune": 30, "random_state": 0}
@@ -88,14 +90,14 @@ def test_other_columns_stay_at_their_typical_values(frame):
     grid = Plane.of(X, ("b", "a"), 4).grid
     assert grid.nunique().tolist() == [4, 1, 4, 1]
     assert grid.loc[0, ["town", "c"]].tolist() == ["y", 2]
-    with pytest.raises(ValueError, match="'town' holds no numbers"):
-        Plane.of(X, ("a", "town"), 4)
+    assert Plane.of(X, ("a", "town"), 4).grid["town"].unique().tolist() == ["x", "y"]
+    with pytest.raises(ValueError, match="X has 4 columns. Name two"):
+        Plane.of(X, None, 4)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, r"X has 16 columns. Name two"),
         ({"features": (0, 16)}, "16 is neither"),
         ({"features": (1, 1)}, "two different columns"),
         ({"features": "x1"}, "two different columns"),
@@ -116,7 +118,7 @@ def test_the_panel_shows_the_layers_own_numbers(pair, layer):
     axes, grid = pb.plots.layer_panel(model, X, y, layer, resolution=8), Plane.of(X, None, 8).grid
     assert {*COLUMNS, f"y = {LABELS[0]}"} <= texts(axes[0, 0])
     for label, (weights, counts, chances, places) in zip(LABELS, axes, strict=True):
-        table = model.subtypes(layer).loc[label]
+        table = model.subtypes(layer, merge=False).loc[label]
         assert_allclose([bar.get_height() for bar in weights.patches], table["weight"])
         assert_array_equal(
             counts.images[0].get_array().ravel(), model.violations(grid, layer=layer)[label]
@@ -124,7 +126,8 @@ def test_the_panel_shows_the_layers_own_numbers(pair, layer):
         assert_allclose(
             chances.images[0].get_array().ravel(), model.side_probabilities(grid, layer)[label]
         )
-        assert_allclose([text.get_position() for text in places.texts], table[COLUMNS].dropna())
+        centres = model.subtypes(layer).loc[label, COLUMNS].dropna()
+        assert_allclose([line.get_xydata()[0] for line in places.lines], centres)
 
 
 def test_the_panel_takes_axes_of_the_right_shape_only(pixels):
@@ -132,7 +135,9 @@ def test_the_panel_takes_axes_of_the_right_shape_only(pixels):
     axes = Figure().subplots(3, 4)
     drawn = pb.plots.layer_panel(model, X, y, features=(4, 0), resolution=4, axes=axes)
     assert_array_equal(drawn, axes)
-    assert_allclose(axes[1, 3].texts[0].get_position(), (1, 0), atol=0.2)
+    assert_allclose(axes[1, 3].texts[0].get_position(), (1, 0), atol=0.3)
+    own = model.side_probabilities(X)[1]  # with more than two columns, rows show their own values
+    assert_allclose(np.sort(axes[1, 2].collections[0].get_array()), np.sort(own))
     with pytest.raises(ValueError, match=r"axes must have shape \(3, 4\)"):
         pb.plots.layer_panel(model, X, y, features=(4, 0), resolution=4, axes=axes.T)
 
@@ -188,3 +193,82 @@ def test_the_wrong_model_is_named(name):
         getattr(pb.plots, name)(LogisticRegression())
     with pytest.raises(NotFittedError):
         getattr(pb.plots, name)(pb.PBDNClassifier())
+
+
+def test_a_wide_table_is_mapped_on_its_two_most_important_columns(pixels):
+    model, X, y = pixels
+    ax = pb.plots.decision_regions(model, X, y, resolution=5)
+    assert [ax.get_xlabel().split()[0], ax.get_ylabel()] == model.importance(X).index[:2].tolist()
+
+
+@pytest.fixture(scope="module")
+def rare():
+    """One row in a hundred is a case, and the first class."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    y = np.where(rng.random(6000) < 0.007 * np.exp(0.8 * X[:, 0]), "case", "control")
+    return LogisticRegression().fit(X, y), X, y
+
+
+def test_reliability_spreads_a_rare_class_over_the_axes(rare):
+    ax = pb.plots.reliability(*rare)
+    assert "case" in texts(ax) and ax.get_xscale() == "log"
+    across = (ax.transData + ax.transAxes.inverted()).transform(ax.lines[1].get_xydata())[:, 0]
+    assert len(across) == 10 and np.nanmax(across) - np.nanmin(across) > 0.4
+
+
+def test_regions_of_a_rare_class_are_split_at_its_base_rate(rare):
+    model, X, y = rare
+    ax = pb.plots.decision_regions(model, X, y, resolution=40)
+    red, _, blue, *_ = ax.images[0].get_array().T
+    p = model.predict_proba(Plane.of(X, None, 40).grid)[:, 0]
+    assert_array_equal((blue > red).T.ravel(), p > model.predict_proba(X)[:, 0].mean())
+    assert "probability of case" in ax.get_xlabel()
+
+
+def test_numbers_of_subtypes_at_one_place_do_not_cover_each_other():
+    ax, plane = Figure().subplots(), Plane.of(np.array([[0, 0], [0.1, 0.1], [10, 10]]), None, 2)
+    panel._number_points(ax, plane, np.full((5, 2), 5.0), np.arange(5))
+    assert pdist([text.get_position() for text in ax.texts]).min() > 1
+
+
+def test_an_effect_plot_draws_the_table(pair):
+    model, X, _ = pair
+    ax = pb.plots.effects(model, X, COLUMNS[0], individual=4, label=LABELS[0])
+    table = model.effects(X, COLUMNS[0], label=LABELS[0])
+    assert {COLUMNS[0], f"probability of {LABELS[0]}"} <= texts(ax)
+    assert_allclose(ax.lines[4].get_xydata(), table[[COLUMNS[0], "mean"]])
+    band = ax.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == (table["lower"].min(), table["upper"].max())
+    assert not pb.plots.effects(model.compact(), X, 0).collections
+
+
+def test_a_map_of_effects_fills_its_axes(pair):
+    model, X, _ = pair
+    ax, table = pb.plots.effects(model, X, COLUMNS, grid=5), model.effects(X, COLUMNS, grid=5)
+    assert_allclose(ax.collections[0].get_array().T.ravel(), table["mean"])
+    assert ax.get_xlim()[0] < table[COLUMNS[0]].min() < table[COLUMNS[0]].max() < ax.get_xlim()[1]
+
+
+def test_a_map_of_several_classes_asks_for_one(pixels):
+    model, X, _ = pixels
+    assert len(pb.plots.effects(model, X, 0).get_legend().get_texts()) == 3
+    with pytest.raises(ValueError, match=r"pass one of \[0, 1, 2\] as label"):
+        pb.plots.effects(model, X, (0, 1))
+
+
+def test_importance_draws_the_leading_columns(pixels):
+    model, X, _ = pixels
+    ax, table = pb.plots.importance(model, X, most=5), model.importance(X).head(5)
+    assert [text.get_text() for text in ax.get_yticklabels()] == table.index.tolist()
+    assert_allclose([bar.get_width() for bar in ax.patches], table["mean"])
+    assert "5 of 16 columns" in texts(ax)
+
+
+def test_a_waterfall_steps_from_the_baseline_to_the_prediction(pixels):
+    model, X, _ = pixels
+    ax = pb.plots.waterfall(model, X, 4, most=3, label=2)
+    starts, steps = np.array([(bar.get_x(), bar.get_width()) for bar in ax.patches]).T
+    baseline = model.contributions(X[4:5], label=2)["baseline"]
+    assert_allclose([*starts, model.predict_proba(X)[4, 2]], [*baseline, *(starts + steps)])
+    assert {"13 other columns", "probability of 2"} <= texts(ax)

@@ -1,15 +1,21 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pbdn_pymc.explain.polytope import bounds, violations
+from pbdn_pymc.explain.polytope import bounds
+from pbdn_pymc.network.layers import forward
 from pbdn_pymc.network.machine import Machine, probability
 
 thresholds = st.floats(1e-6, 1 - 1e-6)
 log_weights = st.lists(st.floats(-30, 8), min_size=1, max_size=6)
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+
+
+def violations(machine, X, threshold):
+    return (machine.margins(X) > bounds(machine.r, threshold)).sum(axis=1)
 
 
 @quick
@@ -27,7 +33,7 @@ def test_a_row_that_breaks_an_inequality_is_above_the_threshold(log_r, threshold
 @given(st.floats(-30, 8), thresholds)
 def test_one_hyperplane_reaches_the_threshold_exactly_at_its_bound(log_r, threshold):
     machine = Machine(np.exp([log_r]), np.array([[0.0, 1.0]]))
-    assert_allclose(probability(machine.rate(bounds(machine, threshold)[:, None])), threshold)
+    assert_allclose(probability(machine.rate(bounds(machine.r, threshold)[:, None])), threshold)
 
 
 def test_the_converse_fails():
@@ -39,8 +45,8 @@ def test_the_converse_fails():
 def test_the_table_of_inequalities_gives_the_counts_in_the_users_units(moons, layer):
     model, X, _ = moons
     table, counts = model.polytope(0.3, layer), model.violations(X, 0.3, layer)
-    inputs = model.idata(layer, X=X)["constant_data"]["X"].to_pandas()
-    assert list(table.columns) == [*inputs.columns, "bound"]
+    levels = forward(model.network_.layers[:layer], X.to_numpy())
+    inputs = pd.DataFrame(np.hstack(levels), columns=table.columns[:-1])
     assert list(inputs.columns[:2]) == ["income", "dose"]
     for label in model.classes_:
         side = table.loc[label]

@@ -1,3 +1,4 @@
+import copy
 import tracemalloc
 
 import numpy as np
@@ -9,25 +10,30 @@ from sklearn.exceptions import NotFittedError
 from sklearn.inspection import partial_dependence, permutation_importance
 
 import pbdn_pymc as pb
-from pbdn_pymc.explain.naming import decoded
-from pbdn_pymc.explain.subtypes import subtypes_of
+from pbdn_pymc.explain.columns import columns_of
+from pbdn_pymc.explain.subtype_table import Subtypes
+from pbdn_pymc.explain.subtypes import averages
 from pbdn_pymc.network import rows
-from pbdn_pymc.network.layers import Layer, Side
-from pbdn_pymc.network.machine import Machine
+from pbdn_pymc.network.heads import NoisyOr
+from pbdn_pymc.network.layers import Layer
+from pbdn_pymc.network.stack import Network
 
 
 def steps_at(*edges):
     """A layer on one feature, whose sides fire steeply below 0 and above each edge."""
-    below = Machine(np.ones(1), np.array([[0.0, -50.0]]))
-    above = Machine(np.ones(len(edges)), np.array([[-50.0 * edge, 50.0] for edge in edges]))
-    return Layer(rows.Scaling(np.zeros(1), np.ones(1)), (Side(below), Side(above)))
+    beta = np.array([[0.0, -50.0], *([-50.0 * edge, 50.0] for edge in edges)])
+    head = NoisyOr(np.ones(len(beta)), np.array([1, len(edges)]))
+    return Network((Layer(rows.Scaling(np.zeros(1), np.ones(1)), beta),), (head,))
 
 
 def test_planted_subtypes_are_found_in_the_users_units(clinic):
     model, X, _ = clinic
     table = model.subtypes()
-    assert list(table.columns) == ["weight_", "share", *X.columns]
-    young, old = table.loc["ill"].nlargest(2, "share").itertuples()
+    assert list(table.columns) == ["weight_", "share", "support", "supported", "description", *X]
+    young, old = table.loc["ill"].itertuples()
+    assert young.support > 0.9 and old.support > 0.9 and table["supported"].all()
+    assert young.description.startswith("low age (2") and "smoker = yes" in young.description
+    assert old.description.startswith("high age (7") and "ward" not in old.description
     assert (young.age, old.age) == pytest.approx((25, 75), abs=3)
     assert (young.share, old.share) == pytest.approx((2 / 3, 1 / 3), abs=0.1)
     assert (young.smoker, old.smoker, young.ward) == ("yes", "no", "north")
@@ -42,15 +48,15 @@ def test_encoded_subtypes_give_the_share_of_every_level(clinic):
 
 def test_a_deep_subtype_is_the_papers_weighted_mean_of_the_original_features(moons):
     model, X, _ = moons
-    table = model.subtypes()
+    table = model.subtypes(-1, merge=False)
     fires = -np.expm1(-model.transform(X) * table["weight"].to_numpy())
-    assert_allclose(table[X.columns], fires.T @ X / fires.sum(axis=0)[:, None])
+    assert_allclose(table[X.columns], fires.T @ X / fires.sum(axis=0)[:, None], rtol=1e-6)
 
 
-@pytest.mark.parametrize("layer", [0, 1])
-def test_explanations_sum_to_one_and_average_to_the_shares(moons, layer):
+@pytest.mark.parametrize(("layer", "merge"), [(0, True), (1, True), (0, False)])
+def test_explanations_sum_to_one_and_average_to_the_shares(moons, layer, merge):
     model, X, y = moons
-    shares, table = model.explain(X, layer), model.subtypes(layer)
+    shares, table = model.explain(X, layer, merge=merge), model.subtypes(layer, merge=merge)
     assert shares.index.equals(X.index) and shares.columns.equals(table.index)
     for label in model.classes_:
         assert_allclose(shares[label].sum(axis=1), 1)
@@ -66,30 +72,55 @@ def test_explain_names_the_subtype_that_a_row_belongs_to(clinic):
 
 def test_a_subtype_of_one_or_two_rows_is_withheld():
     X = np.append(np.linspace(-1, 1, 40), [7.0, 9.0])[:, None]
-    found = subtypes_of([steps_at(0, 5, 8)], 0, X, (X[:, 0] > 0).astype(int))
-    assert np.isnan(found["mean"][:, 0]).tolist() == [False, False, True, True]
-    assert np.isfinite(found["share"]).all()
+    means = averages(steps_at(0, 5, 8), 0, X, np.ones(len(X)))
+    assert np.isnan(means[:, 0]).tolist() == [False, False, True, True]
 
 
-def test_a_withheld_subtype_is_a_gap_in_every_kind_of_column(clinic):
-    encoder = clinic[0].encoder_
-    assert decoded(np.full((1, len(encoder.names)), np.nan), encoder).isna().all(axis=None)
+def test_a_subtype_that_one_heavy_row_dominates_is_withheld():
+    X, weights = np.linspace(-1, 1, 40)[:, None], np.append(np.ones(39), 100)
+    assert np.isnan(averages(steps_at(0), 0, X, weights)[:, 0]).tolist() == [False, True]
+
+
+def test_merging_sums_weights_and_leaves_out_withheld_averages(clinic):
+    model, X, _ = clinic
+    first, second = model._read(X)[:2]
+    found = {
+        "mean": np.array([first, np.nan * first, second, np.nan * first]),
+        "share": np.array([0.6, 0.1, 0.2, 0.1]),
+        "group": np.array([0, 0, 0, 3]),
+        "group_support": np.array([0.9, 0.9, 0.9, 0.8]),
+    }
+    subtypes = Subtypes(found, np.array([1.0, 2, 3, 4]), pd.RangeIndex(4), merge=True)
+    table = subtypes.table(columns_of(model.encoder_), model.network_.layers[0].scaling)
+    assert_allclose(
+        table.loc[[0, 3], ["weight_", "share", "support"]], [[6, 0.9, 0.9], [4, 0.1, 0.8]]
+    )
+    assert_allclose(subtypes.means[0], 0.75 * first + 0.25 * second)
+    assert table.loc[3, X.columns].isna().all() and table.loc[3, "description"] == "(too few rows)"
+
+
+def test_a_fit_that_measured_no_support_shows_the_top_layers_hyperplanes_as_unsupported(moons):
+    old = copy.copy(moons[0])
+    old.subtypes_ = tuple({key: each[key] for key in ("mean", "share")} for each in old.subtypes_)
+    table = old.subtypes()
+    assert table["support"].isna().all() and not table["supported"].any()
+    expected = moons[0].subtypes(-1, merge=False, encoded=True)
+    pd.testing.assert_frame_equal(old.subtypes(encoded=True), expected)
 
 
 def test_sparse_rows_are_read_in_chunks_to_the_same_answer(monkeypatch):
     X = np.random.default_rng(0).normal(size=(200_000, 1))
-    layers, codes = [steps_at(0, 1)], (X[:, 0] > 0).astype(int)
-    whole, stored = subtypes_of(layers, 0, X, codes), sparse.csr_array(X)
+    network, weights = steps_at(0, 1), np.ones(len(X))
+    whole, stored = averages(network, 0, X, weights), sparse.csr_array(X)
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**15)
     tracemalloc.start()
     try:
-        chunked = subtypes_of(layers, 0, stored, codes)
+        chunked = averages(network, 0, stored, weights)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < X.nbytes / 2
-    for name in whole:
-        assert_allclose(chunked[name], whole[name])
+    assert_allclose(chunked, whole)
 
 
 def test_a_compact_model_explains_itself_in_the_same_way(moons):

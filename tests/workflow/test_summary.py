@@ -27,7 +27,7 @@ def test_the_summary_gives_the_architecture_and_what_sets_each_subtype_apart(cli
     text = str(model.summary())
     assert f"depth 1, widths {list(model.widths_)}" in text
     ill = [line for line in text.splitlines() if line.split()[:1] == ["ill"]]
-    assert "age -1." in ill[0] and "age +1." in ill[1]
+    assert "low age (2" in ill[0] and "high age (7" in ill[1]
 
 
 def test_markup_in_labels_and_column_names_stays_text():
@@ -52,6 +52,7 @@ import pbdn_pymc as pb
 model = pb.load(sys.argv[1])
 rows = model.subtypes()
 tables = [rows, model.explain(rows), model.violations(rows), model.diagnostics()]
+tables += [model.effects(rows, 'age'), model.importance(rows), model.reasons(rows)]
 heavy = [name for name in ("pymc", "pytensor", "arviz", "matplotlib") if name in sys.modules]
 print(json.dumps([[table.to_csv() for table in tables], str(model.summary()), heavy]))
 """
@@ -63,5 +64,6 @@ def test_a_loaded_model_explains_itself_without_pymc(clinic, tmp_path):
     command = [sys.executable, "-c", FRESH_PROCESS, tmp_path / "model.nc"]
     rows = model.subtypes()
     tables = [rows, model.explain(rows), model.violations(rows), model.diagnostics()]
+    tables += [model.effects(rows, "age"), model.importance(rows), model.reasons(rows)]
     expected = [[table.to_csv() for table in tables], str(model.summary()), []]
     assert json.loads(subprocess.check_output(command)) == expected
