@@ -27,10 +27,12 @@ EXPLAINING_WEIGHT = 0.03
 PRICE = 1.0
 """A hyperplane of a single machine stays if it saves this many nats."""
 
-MACHINE_STEPS, NETWORK_STEPS = 30, 100
+MACHINE_EFFORT, NETWORK_EFFORT = (25, 0.02), (150, 0.001)
+"""L-BFGS stops after this many steps, or at a step that saves fewer than this many nats."""
+
 WIDEST_WHITENED = 200
-RIDGE = 0.01
-FLOOR = 1e-3
+RIDGE, FLOOR = 0.01, 0.1
+"""These keep steps short along inputs that hardly vary, and for units that hardly matter."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def _softplus_slope(hidden: np.ndarray) -> np.ndarray:
     return 2 * half / (1 + half)
 
 
-def _minimised(objective: Objective, steps: int) -> tuple[Network, float]:
+def _minimised(objective: Objective, steps: int, least_gain: float) -> tuple[Network, float]:
     """Run L-BFGS in units that even out the curvature, and return the network and its loss.
 
     A layer's inputs are whitened. Each unit, and each number of a head, is scaled by the spread
@@ -96,7 +98,7 @@ def _minimised(objective: Objective, steps: int) -> tuple[Network, float]:
     """
     depth = len(objective.start)
     start = [layer.beta for layer in objective.start] + [each.vector() for each in objective.losses]
-    _, levels, slopes = objective.by_row(start)
+    first_loss, levels, slopes = objective.by_row(start)
     squares = [(each**2).sum(axis=0) for each in slopes]
     units = [(each + FLOOR * each.mean() + 1e-200) ** -0.5 for each in squares]
     whiteners = [
@@ -118,7 +120,7 @@ def _minimised(objective: Objective, steps: int) -> tuple[Network, float]:
         loss, gradient = objective(moved(flat))
         return loss, np.concatenate(rescaled(gradient), axis=None)
 
-    options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-6, "maxcor": 20}
+    options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": least_gain / max(first_loss, 1.0)}
     best = minimize(
         loss_and_gradient, np.zeros(ends[-1]), jac=True, method="L-BFGS-B", options=options
     )
@@ -144,7 +146,7 @@ def project_machine(
         head = NoisyOr(machine.r, np.array([len(machine.r)]))
         loss = CrossEntropy(head, target[:, None], weights[:, None], sides=1.0, pooled=0.0)
         objective = Objective([Layer(as_given, machine.beta)], [loss], inputs)
-        network, value = _minimised(objective, MACHINE_STEPS)
+        network, value = _minimised(objective, *MACHINE_EFFORT)
         fitted = Machine(network.heads[0].r, network.layers[0].beta)
         return Refitted(fitted, value, np.full(len(fitted.r), PRICE))
 
@@ -179,4 +181,4 @@ def project(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarr
             losses.append(Deviance(head, target, counts, hidden.mean(axis=0)))
         else:
             losses.append(CrossEntropy(head, target, column, EXPLAINING_WEIGHT, float(predicts)))
-    return _minimised(Objective(start.layers, losses, X), NETWORK_STEPS)[0]
+    return _minimised(Objective(start.layers, losses, X), *NETWORK_EFFORT)[0]
