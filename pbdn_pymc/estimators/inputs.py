@@ -1,9 +1,7 @@
 """The base of the estimators: from the user's X to a numeric matrix."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.network.rows import Matrix, chunks
 from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.encoding import TableEncoder
@@ -28,8 +27,6 @@ from pbdn_pymc.tables.targets import (
 )
 from pbdn_pymc.tables.training import Given, Training, prepared
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning, described, listed
-
-_OURS = (str(Path(__file__).parents[1]),)
 
 
 class TableEstimator(BaseEstimator):
@@ -93,9 +90,7 @@ class TableEstimator(BaseEstimator):
         table = self._new_table(X)
         matrix, findings = self.encoder_.encode(table)
         if findings:
-            warnings.warn(
-                described(findings, table), UnfamiliarRowWarning, skip_file_prefixes=_OURS
-            )
+            warn(described(findings, table), UnfamiliarRowWarning)
         return matrix
 
     def _read_training(self, X: Any, y: Any) -> Matrix:
@@ -165,7 +160,8 @@ class TableEstimator(BaseEstimator):
 
     def _name_columns(self, table: Table | Matrix, masked: bool = False) -> None:
         self.n_features_in_ = table.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if (
             isinstance(table, Table)
             and not masked
@@ -188,23 +184,17 @@ class TableEstimator(BaseEstimator):
             return table
         X = table.to_pandas() if table else X
         masked = np.ma.is_masked(X)
-        if (
-            masked
-            or encoder.sources
-            and not sparse.issparse(X)
-            and np.asarray(X).dtype.kind in "OU"
-        ):
-            rows = check_array(X, dtype=None if masked else object, ensure_all_finite=False)
-        else:
-            rows = self._finite_matrix(X)
-        validate_data(self, X if table else rows, reset=False, skip_check_array=True)
-        if encoder.sources:
-            cells = X if masked else rows.toarray() if sparse.issparse(rows) else rows
-            return Table(pd.DataFrame(cells, columns=list(encoder.sources)))
-        if masked:
+        text = encoder.sources and not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU"
+        if masked and not encoder.sources:
+            validate_data(self, X, reset=False, skip_check_array=True)
             middle = encoder.bounds.middle if encoder.bounds else np.nan
-            return self._finite_matrix(np.where(X.mask, middle, rows))
-        return rows
+            return self._finite_matrix(np.where(X.mask, middle, X.data))
+        rows = X if masked else _objects(X) if text else self._finite_matrix(X)
+        validate_data(self, X if table else rows, reset=False, skip_check_array=True)
+        if not encoder.sources:
+            return rows
+        cells = rows.toarray() if sparse.issparse(rows) else rows
+        return Table(pd.DataFrame(cells, columns=list(encoder.sources)))
 
     def _finite_matrix(self, X: Any) -> Matrix:
         try:
@@ -233,7 +223,8 @@ def _name_of(column: Any) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
-_as_frame = as_frame
+def _objects(X: Any) -> np.ndarray:
+    return check_array(X, dtype=object, ensure_all_finite=False)
 
 
 def _as_floats(matrix: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ in training and in prediction alike.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy import sparse
@@ -44,6 +44,9 @@ class Bounds:
     low: np.ndarray
     middle: np.ndarray
     high: np.ndarray
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bounds) and np.array_equal(astuple(self), astuple(other))
 
     @classmethod
     def of(cls, X: Matrix, channels: int | None = None) -> "Bounds":

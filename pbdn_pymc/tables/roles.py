@@ -1,12 +1,12 @@
 """Deciding what a training column is: numbers, dates, categories, or nothing to learn from."""
 
 import re
-import warnings
 from dataclasses import dataclass
 
 import pandas as pd
 from pandas.api import types
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.network.rows import FEW_ROWS
 from pbdn_pymc.tables import cells, dates
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn, rows_for_a_level
@@ -166,11 +166,10 @@ def _mixed_role(text: pd.Series, present: pd.Series, numbers: pd.Series, alone: 
         raise cells.first_error(unread, "notation" if numeric[unread.index[0]] else "stray")
     role = _category_role(text, wanted=alone)
     if isinstance(role, CategoryColumn):
-        warnings.warn(
+        warn(
             f"Column {text.name!r} is read as categories, because it holds "
             f"{unread.iloc[0][:60]!r} among its numbers.",
             ColumnWarning,
-            stacklevel=2,
         )
     return role
 

@@ -1,6 +1,5 @@
 """Reading what comes with each row: its label or target, weight, exposure and group."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.network.rows import FEW_ROWS
 from pbdn_pymc.options import check_number
 from pbdn_pymc.tables.bounds import Bounds
@@ -38,9 +38,9 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return seen, codes
 
 
-def codes_among(classes: np.ndarray, y: Any) -> np.ndarray:
+def codes_among(classes: np.ndarray, y: Any, n_rows: int | None = None) -> np.ndarray:
     """Return each label's position among a fitted model's classes, of shape (rows,)."""
-    codes, seen = pd.factorize(complete_column(y))
+    codes, seen = pd.factorize(complete_column(y, "y", n_rows))
     positions = pd.Index(classes, tupleize_cols=False).astype(object)
     found = positions.get_indexer(pd.Index(seen, tupleize_cols=False).astype(object))
     if (found < 0).any():
@@ -81,11 +81,10 @@ def bounded_target(y: np.ndarray) -> np.ndarray:
     if (y % 1 == 0).all():
         low, high = np.floor(low), np.ceil(high)
     bounded = y.clip(low, high)
-    warnings.warn(
+    warn(
         f"y holds {y[far][0]:g}, far from its other values, which is fitted as "
         f"{bounded[far][0]:g} ({far.sum():,} such rows). Leave a row out if it is a mistake.",
         ColumnWarning,
-        stacklevel=6,
     )
     return bounded
 

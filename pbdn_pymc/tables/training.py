@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.network.rows import Matrix, dense, take
 from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.cells import CellError, distinct
@@ -164,7 +165,7 @@ def _learned(given: Given, channels: int | None = None) -> tuple[TableEncoder, C
             break
     if unused:
         listed = ", ".join(map(str, unused))
-        warnings.warn(f"Columns left out of the model: {listed}.", ColumnWarning, stacklevel=6)
+        warn(f"Columns left out of the model: {listed}.", ColumnWarning)
     return encoder, kept
 
 
