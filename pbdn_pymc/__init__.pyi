@@ -7,6 +7,7 @@ from .diagnosis.results import relabel as relabel
 from .estimators.anr import ANRClassifier as ANRClassifier
 from .estimators.anr import ANRRegressor as ANRRegressor
 from .estimators.classifier import PBDNClassifier as PBDNClassifier
+from .estimators.exporting import to_onnx as to_onnx
 from .estimators.regressor import PBDNRegressor as PBDNRegressor
 from .estimators.saving import load as load
 from .estimators.saving import save as save

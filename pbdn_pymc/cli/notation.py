@@ -27,7 +27,7 @@ def in_plain_notation(
         for position, column in enumerate(columns)
         if column.name not in verbatim and (found := _readings(column)) is not None
     }
-    declared = {args.decimal, _OTHER_MARK.get(args.thousands)} - {None}
+    declared = {mark for mark in (args.decimal, _OTHER_MARK.get(args.thousands)) if mark}
     in_file = set().union(*map(_evident_marks, readings.values()))
     for position, found in readings.items():
         marks = declared or _evident_marks(found) or in_file

@@ -9,7 +9,6 @@ from fixtures.make import FOLDER, orchard, pictures
 from numpy.testing import assert_allclose
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators.exporting import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::pbdn_pymc.tables.unfamiliar.UnfamiliarRowWarning")
 
@@ -38,7 +37,7 @@ def feed(session, X):
 
 
 def assert_served_alike(model, X, path):
-    to_onnx(model, path)
+    pb.to_onnx(model, path)
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     predicted, *probabilities = session.run(None, feed(session, X))
@@ -74,5 +73,5 @@ def test_rare_missing_and_numbered_levels_and_a_column_named_like_an_output(tmp_
 )
 def test_what_cannot_be_exported_is_refused(name, message, tmp_path):
     with pytest.raises(ValueError, match=message):
-        to_onnx(pb.load(FOLDER / "format_1" / f"{name}.nc"), tmp_path / "model.onnx")
+        pb.to_onnx(pb.load(FOLDER / "format_1" / f"{name}.nc"), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
