@@ -1,6 +1,6 @@
 """How often 90% intervals hold the true probability, on data simulated from known ones.
 
-python -m models.benchmarks.coverage [--repeats 5] [--truths ...] [--results FOLDER]
+python -m models.benchmarks.coverage [--quick] [--repeats 5] [--truths ...] [--results FOLDER]
 """
 
 import argparse
@@ -17,7 +17,7 @@ import pbdn_pymc as pb
 from models.benchmarks.records import RESULTS, Ledger
 
 ROWS, TEST_ROWS = 400, 1000
-DEPTHS = {"one": 1, "two": 2, "three": 3, "chosen": None}
+FITS = {"default": {}, "unrefined": {"refine": False}}
 
 
 def machine(X: np.ndarray, rng: np.random.Generator, hyperplanes: int) -> np.ndarray:
@@ -70,21 +70,20 @@ def simulate(name: str, repeat: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 
 def run(name: str, repeat: int, ledger: Ledger) -> None:
-    """Record each depth. A warm start reuses the layers of the last fit."""
     X, y, p = simulate(name, repeat)
-    model = pb.PBDNClassifier(warm_start=True, progressbar=False, random_state=repeat)
-    for depth, option in DEPTHS.items():
-        if ledger.has(truth=name, repeat=repeat, depth=depth):
+    for fit, options in FITS.items():
+        if ledger.has(truth=name, repeat=repeat, fit=fit):
             continue
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            model.set_params(depth=option).fit(X[:ROWS], y[:ROWS])
+            model = pb.PBDNClassifier(progressbar=False, random_state=repeat, **options)
+            model.fit(X[:ROWS], y[:ROWS])
         low, high = np.moveaxis(model.predict_interval(X[ROWS:], prob=0.9), -1, 0)
         covered = (low <= p[ROWS:]) & (p[ROWS:] <= high)
         ledger.add(
             truth=name,
             repeat=repeat,
-            depth=depth,
+            fit=fit,
             layers=model.depth_,
             coverage=covered.mean(),
             width=np.mean(high - low),
@@ -97,18 +96,19 @@ def main() -> None:
     options.add_argument("--repeats", type=int, default=5, help="data sets for each truth")
     options.add_argument("--truths", nargs="+", choices=TRUTHS, default=list(TRUTHS))
     options.add_argument("--results", type=Path, default=RESULTS, help="folder to record in")
+    options.add_argument("--quick", action="store_true", help="one data set for each truth")
     args = options.parse_args()
     ledger = Ledger(args.results / "coverage.csv")
     with threadpool_limits(1):
-        for repeat in range(args.repeats):
+        for repeat in range(1 if args.quick else args.repeats):
             for name in args.truths:
                 run(name, repeat, ledger)
-    runs = ledger.table().groupby(["truth", "depth"], sort=False)
+    runs = ledger.table().groupby(["truth", "fit"], sort=False)
     table = runs.agg(
         coverage=("coverage", "mean"), error=("coverage", "sem"), width=("width", "mean")
     )
     print(table.round(3).to_string())
-    print(table["coverage"].groupby("depth", sort=False).mean().round(3).to_string())
+    print(table["coverage"].groupby("fit", sort=False).mean().round(3).to_string())
     print(f"{ledger.table()['warned'].sum()} of {len(ledger.table())} fits gave a warning.")
 
 

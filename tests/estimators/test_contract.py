@@ -1,4 +1,4 @@
-"""PBDNClassifier among scikit-learn's tools, and on frames as people have them."""
+"""The PBDN estimators among scikit-learn's tools, and on frames as people have them."""
 
 import datetime
 
@@ -26,9 +26,21 @@ def quick(**options):
     return pb.PBDNClassifier(**QUICK_PBDN | options)
 
 
-@pytest.mark.parametrize("options", [{"chains": 1}, {"inference": "sgd", "batches": 200}], ids=str)
-def test_scikit_learns_checks_pass(options):
-    results = check_estimator(quick(max_hyperplanes=5, **options), on_skip=None, on_fail=None)
+TINY = {"depth": 1, "max_hyperplanes": 5, "chains": 1, "draws": 8, "tune": 15}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        pb.PBDNClassifier(**TINY),
+        pb.PBDNClassifier("sgd", batches=200, **TINY),
+        pb.PBDNRegressor(**TINY),
+        pb.PBDNRegressor("negative_binomial", **TINY),
+    ],
+    ids=["gibbs", "sgd", "normal", "counts"],
+)
+def test_scikit_learns_checks_pass(model):
+    results = check_estimator(model, on_skip=None, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert failed == {}
     assert sum(result["status"] == "passed" for result in results) > 50
@@ -44,7 +56,7 @@ def test_its_hidden_layer_lets_a_linear_model_in_a_pipeline_separate_circles():
 
 def test_a_grid_search_finds_that_a_ring_needs_several_hyperplanes():
     X, y = make_circles(200, noise=0.05, factor=0.5, random_state=0)
-    search = GridSearchCV(quick(), {"max_hyperplanes": [1, 10]}, cv=2, error_score="raise")
+    search = GridSearchCV(quick(refine=False), {"max_hyperplanes": [1, 10]}, cv=2, error_score="raise")
     assert search.fit(X, y).best_params_ == {"max_hyperplanes": 10}
     assert search.best_score_ > 0.9
 
@@ -62,7 +74,7 @@ def test_each_of_several_classes_gets_a_machine_in_each_layer(inference):
     y = np.array(["west", "south", "north", "east"])[codes]
     model = quick(inference=inference, depth=2, batches=500).fit(X[:160], y[:160])
     assert model.classes_.tolist() == ["east", "north", "south", "west"]
-    assert [len(layer.sides) for layer in model.networks_[0].used] == [4, 4]
+    assert [len(head.sizes) for head in model.network_.heads] == [4, 4]
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert model.score(X[160:], y[160:]) > 0.95
 
@@ -112,6 +124,6 @@ def test_an_unseen_category_predicts_about_the_average_of_the_seen_ones(table):
 def test_labels_of_any_type_come_back_as_given_also_from_a_file(labels, tmp_path):
     X, codes = make_blobs(40, centers=[[0, 0], [9, 9]], random_state=0)
     y = pd.Series(labels)[codes]
-    pb.save(quick(chains=1).fit(X, y), tmp_path / "model.nc")
+    pb.save(quick(chains=1, draws=5, tune=10).fit(X, y), tmp_path / "model.nc")
     predicted = pb.load(tmp_path / "model.nc").predict(X)
     assert list(map(repr, predicted.tolist())) == list(map(repr, y.tolist()))

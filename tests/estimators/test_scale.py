@@ -1,5 +1,6 @@
 """Parallel fits, interrupted fits, and the limits on size and memory."""
 
+import copy
 import os
 import tracemalloc
 
@@ -11,11 +12,12 @@ from fixtures.interrupts import interrupting
 from fixtures.make import QUICK_PBDN, orchard
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pbdn_pymc as pb
 from pbdn_pymc.estimators import plan
-from pbdn_pymc.estimators.classifier import InterruptedFitWarning
+from pbdn_pymc.stacking import following
 from pbdn_pymc.stacking.sampled import GibbsTrainer
 from pbdn_pymc.stacking.search import Search
 
@@ -27,12 +29,13 @@ Y = TARGETS["grade"]
 
 
 def deep(**options):
-    return pb.PBDNClassifier(**QUICK_PBDN | {"n_networks": 2, "depth": 2} | options)
+    return pb.PBDNClassifier(**QUICK_PBDN | {"n_networks": 2, "depth": 2, "draws": 10, "tune": 10} | options)
 
 
 def assert_same(model, expected):
     assert model.selection_.equals(expected.selection_)
     assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
+    assert_array_equal(model.compact().predict_proba(X), expected.compact().predict_proba(X))
     if model.inference == "gibbs":
         assert_array_equal(model.predict_interval(X), expected.predict_interval(X))
 
@@ -46,9 +49,11 @@ def test_two_processes_give_what_one_gives(serial):
     assert_same(deep(n_jobs=2).fit(X, Y), serial)
 
 
-def test_two_processes_give_what_one_gives_under_sgd():
-    options = {"inference": "sgd", "batches": 200}
-    assert_same(deep(n_jobs=2, **options).fit(X, Y), deep(n_jobs=1, **options).fit(X, Y))
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_other_backends_give_the_same(serial, backend):
+    with joblib.parallel_config(backend=backend):
+        assert_same(deep(n_jobs=2).fit(X, Y), serial)
 
 
 def test_a_dask_cluster_gives_what_one_process_gives(serial):
@@ -84,9 +89,11 @@ def test_a_job_gets_one_blas_thread_and_the_caller_keeps_its_own(monkeypatch):
 
 @pytest.mark.parametrize("through_a_file", [False, True])
 def test_an_interrupted_fit_keeps_its_layers_and_goes_on(serial, through_a_file, tmp_path):
-    with interrupting(layer=2), pytest.warns(InterruptedFitWarning, match="depth 1"):
-        model = deep().fit(X, Y)
-    assert model.score(X, Y) > 0.8
+    model = deep()
+    with interrupting(layer=2), pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    assert model.depth_ == 1 and model.score(X, Y) > 0.8
+    assert "interrupted" in str(model.summary())
     if through_a_file:
         pb.save(model, tmp_path / "model.nc")
         model = pb.load(tmp_path / "model.nc")
@@ -94,16 +101,47 @@ def test_an_interrupted_fit_keeps_its_layers_and_goes_on(serial, through_a_file,
         assert_same(model.set_params(warm_start=True).fit(X, Y), serial)
 
 
-def test_an_interrupt_during_warm_up_keeps_the_layers_too():
-    with interrupting(layer=2, in_warm_up=True), pytest.warns(InterruptedFitWarning):
-        assert deep().fit(X, Y).depth_ == 1
+def test_an_interrupt_stops_a_grid_search():
+    search = GridSearchCV(deep(), {"depth": [2, 1]}, cv=2)
+    with interrupting(layer=2, in_warm_up=True), pytest.raises(KeyboardInterrupt):
+        search.fit(X, Y)
+    assert not hasattr(search, "best_params_")
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_an_interrupt_after_the_building_keeps_every_layer(serial, monkeypatch):
+    model = deep()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(following, "project", interrupt)
+        model.fit(X, Y)
+    assert model.depth_ == 2
+    with interrupting(layer=2):
+        assert_same(model.set_params(warm_start=True).fit(X, Y), serial)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(following, "project", interrupt)
+        model.fit(X, Y)
+    assert_same(model, serial)  # a finished fit is not given up for less
+
+
+def test_an_interrupted_regressor_predicts_and_goes_on():
+    options, crop = {"depth": 2, "draws": 10, "tune": 10, "random_state": 0}, TARGETS["crop"]
+    model = pb.PBDNRegressor(**options)
+    with interrupting(layer=2), pytest.raises(KeyboardInterrupt):
+        model.fit(X, crop)
+    assert model.score(X, crop) > 0.6
+    model.set_params(warm_start=True).fit(X, crop)
+    assert_array_equal(model.predict(X), pb.PBDNRegressor(**options).fit(X, crop).predict(X))
 
 
 def test_an_interrupted_search_for_the_depth_goes_on_to_the_same_end():
     rows, y = pb.two_spirals(200, random_state=0)
-    whole = deep(depth=None, max_depth=4).fit(rows, y)
-    with interrupting(layer=2), pytest.warns(InterruptedFitWarning):
-        model = deep(depth=None, max_depth=4).fit(rows, y)
+    whole, model = (deep(depth=None, max_depth=4, refine=False) for _ in range(2))
+    whole.fit(rows, y)
+    with interrupting(layer=2), pytest.raises(KeyboardInterrupt):
+        model.fit(rows, y)
     assert len(model.selection_) == 1 < len(whole.selection_)
     model.set_params(warm_start=True).fit(rows, y)
     assert model.selection_.equals(whole.selection_)
@@ -118,10 +156,27 @@ def test_an_interrupt_in_the_first_layer_leaves_the_earlier_fit():
     assert_array_equal(model.predict_proba(X), before)
 
 
-def test_warm_start_refuses_other_rows():
-    model = pb.PBDNClassifier(**QUICK_PBDN, warm_start=True).fit(X, Y)
+@pytest.mark.parametrize("given", [{"y": Y[::-1]}, {"y": Y, "sample_weight": np.arange(120) / 60}])
+def test_warm_start_refuses_other_rows(serial, given):
     with pytest.raises(ValueError, match="these differ. Set warm_start=False"):
-        model.set_params(depth=2).fit(X, Y[::-1])
+        copy.copy(serial).set_params(warm_start=True).fit(X, **given)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prior": pb.Prior(c0=2.0)},
+        {"draws": 11},
+        {"inference": "sgd"},
+        {"max_hyperplanes": 5},
+        {"refine": False},
+        {"random_state": 1},
+    ],
+    ids=str,
+)
+def test_warm_start_names_an_option_that_it_cannot_honour(serial, change):
+    with pytest.raises(ValueError, match=f"but {next(iter(change))} is now"):
+        copy.copy(serial).set_params(warm_start=True, **change).fit(X, Y)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +196,7 @@ def test_a_table_beyond_a_limit_is_refused_before_any_work(
 ):
     monkeypatch.setattr(Search, "grow", lambda *_: pytest.fail("The fit began."))
     with pytest.raises(ValueError, match=message):
-        pb.PBDNClassifier(inference).fit(sparse.csr_array(shape), np.arange(shape[0]) % n_classes)
+        pb.PBDNClassifier(inference).fit(sparse.eye_array(*shape, format="csr"), np.arange(shape[0]) % n_classes)
 
 
 @pytest.mark.parametrize("method", ["predict_proba", "predict_interval"])

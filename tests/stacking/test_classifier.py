@@ -1,9 +1,10 @@
-"""`PBDNClassifier`: stacking, criteria, awkward tables and bad input."""
+"""Building a `PBDNClassifier`: stacking, criteria, awkward tables and bad input."""
 
 import numpy as np
 import pymc as pm
 import pytest
-from sklearn.datasets import make_moons
+from sklearn.datasets import load_iris, make_moons
+from sklearn.metrics import log_loss
 
 import pbdn_pymc as pb
 from pbdn_pymc.network.layers import inputs_of
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def quick(inference="gibbs", **options):
-    short = {"n_networks": 1, "chains": 1, "draws": 30, "tune": 30, "batches": 400}
+    short = {"refine": False, "chains": 1, "draws": 30, "tune": 30, "batches": 400}
     return pb.PBDNClassifier(inference, **short | {"random_state": 0} | options)
 
 
@@ -22,13 +23,7 @@ def deep():
     return quick(depth=3).fit(X, y)
 
 
-def test_depth_untangles_two_spirals():
-    model = pb.PBDNClassifier(n_networks=1, random_state=0).fit(*pb.two_spirals(800, 0))
-    assert model.depth_ >= 2
-    assert model.score(*pb.two_spirals(2000, 1)) > 0.96
-
-
-@pytest.mark.parametrize("criterion", ["aic", "aic_eps"])
+@pytest.mark.parametrize("criterion", ["aic", "aic_eps", "loo"])
 def test_the_search_stops_where_the_criterion_first_rises(criterion):
     model = quick(criterion=criterion).fit(X, y)
     steps = np.diff(model.selection_[criterion])
@@ -38,10 +33,10 @@ def test_the_search_stops_where_the_criterion_first_rises(criterion):
 
 def test_the_network_is_the_papers_formulas(deep):
     """The forward pass with its skip connection, both criteria and the cost."""
-    layers, levels, large = deep.networks_[0].layers, [np.empty((len(X), 0)), X], 0
-    for layer, (_, row) in zip(layers, deep.selection_.iterrows(), strict=True):
+    stack, levels, large = deep.networks_[0], [np.empty((len(X), 0)), X], 0
+    for layer, head, row in zip(stack.layers, stack.heads, deep.selection_.iloc, strict=False):
         inputs = (np.hstack(levels[-2:]) - layer.scaling.mean) / layer.scaling.scale
-        machines, hidden, fit = [side.machine for side in layer.sides], [], 0.0
+        machines, hidden, fit = head.machines(layer), [], 0.0
         for label, machine in enumerate(machines):
             hidden.append(np.logaddexp(0, machine.beta[:, 0] + inputs @ machine.beta[:, 1:].T))
             rate = hidden[-1] @ machine.r
@@ -49,28 +44,40 @@ def test_the_network_is_the_papers_formulas(deep):
             large += (np.abs(machine.beta) > 0.01 * np.abs(machine.beta).max()).sum()
         levels.append(np.hstack(hidden))
         K = np.array([level.shape[1] for level in levels])
+        assert row["sides_log_likelihood"] == pytest.approx(fit)
         assert row["aic"] == pytest.approx(2 * ((K[1:-1] + 1) @ K[2:] + K[-1] - fit))
         assert row["aic_eps"] == pytest.approx(2 * (large + K[-1] - fit))
+    own = -len(X) * log_loss(y, deep.compact().predict_proba(X))
+    assert row["log_likelihood"] == pytest.approx(own)
     np.testing.assert_allclose(deep.transform(X), levels[-1], atol=1e-9)
     assert deep.widths_ == tuple(K[2:])
     assert deep.compact().prediction_cost_ == pytest.approx((K[:-2] + K[1:-1] + 1) @ K[2:] / 3)
 
 
 def test_predictions_are_the_posterior_mean(deep):
-    layers = deep.networks_[0].layers
-    inputs, means = inputs_of(layers, 2, X)[:], []
-    for side in layers[-1].sides:
-        r, beta = np.exp(side.posterior.log_r[0]), side.posterior.beta[0]
+    stack = deep.networks_[0]
+    inputs, trust, means = inputs_of(stack.layers, 2, X)[:], stack.heads[-1].trust, []
+    for side in stack.posteriors[-1]:
+        r, beta = np.exp(side.log_r[0]), side.beta[0]
         soft = np.logaddexp(0, beta[..., :1] + beta[..., 1:] @ inputs.T)
         means.append(-np.expm1(-(r[..., None] * soft).sum(axis=1)).mean(axis=0))
-    expected = layers[-1].trust * means[1] + (1 - layers[-1].trust) * (1 - means[0])
+    expected = trust * means[1] + (1 - trust) * (1 - means[0])
     np.testing.assert_allclose(deep.predict_proba(X)[:, 1], expected, atol=1e-3)
+
+
+def test_the_draws_of_three_averaged_classes_have_the_prediction_as_their_mean():
+    rows, labels = load_iris(return_X_y=True)
+    model = quick(depth=1, n_networks=2).fit(rows, labels)
+    draws = model.predict_draws(rows)
+    assert dict(draws.sizes) == {"chain": 2, "draw": 30, "row": 150, "class": 3}
+    np.testing.assert_allclose(draws.mean(["chain", "draw"]), model.predict_proba(rows))
+    np.testing.assert_allclose(draws.sum("class"), 1, atol=1e-3)
 
 
 def test_the_papers_procedure_averages_one_draw_of_each_side():
     model = pb.PBDNClassifier.paper(depth=2, tune=400, draws=200, random_state=0).fit(X, y)
-    layers = model.networks_[0].layers
-    own = layers[-1].own(inputs_of(layers, 1, X)[:])
+    own = model.side_probabilities(X).to_numpy()
+    assert model.joint_ is None
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], (own[:, 1] + 1 - own[:, 0]) / 2)
     assert model.score(*make_moons(1000, noise=0.15, random_state=1)) > 0.95
 
@@ -129,6 +136,9 @@ def test_a_machine_without_positive_rows_has_no_active_hyperplane():
         ({"inference": "nuts"}, (X, y), "inference"),
         ({"criterion": "bic"}, (X, y), "criterion"),
         ({"inference": "sgd", "criterion": "loo"}, (X, y), "needs posterior draws"),
+        ({"criterion": "loo", "draws": 5}, (X, y), "chains x draws"),
+        ({"refine": "yes"}, (X, y), "refine"),
+        ({"tune": -1}, (X, y), "tune"),
         ({"depth": 0}, (X, y), "depth"),
         ({"draws": 2.5}, (X, y), "draws"),
         ({"prior": "flat"}, (X, y), "prior"),

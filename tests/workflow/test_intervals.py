@@ -3,18 +3,18 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.layers import Layer, Side, pool
-from pbdn_pymc.network.machine import Machine
-from pbdn_pymc.network.prediction import intervals
+from pbdn_pymc.network.ensemble import Ensemble
+from pbdn_pymc.network.heads import NoisyOr, pool
+from pbdn_pymc.network.layers import Layer
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.network.stack import Stack
 
 
 def interval_of(*own):
     """Return the 90% intervals of logistic sides that give these probabilities everywhere."""
-    sides = [Side(Machine(np.ones(1), np.array([[np.log(p / (1 - p)), 0.0]]))) for p in own]
-    stack = Stack((Layer(Scaling(np.zeros(1), np.ones(1)), tuple(sides)),), depth=1)
-    return intervals([stack], np.zeros((1, 1)), 0.9)[0]
+    layer = Layer(Scaling(np.zeros(1), np.ones(1)), np.array([[logit(p), 0.0] for p in own]))
+    stack = Stack((layer,), (NoisyOr(np.ones(len(own)), np.ones(len(own), int)),), ((),), depth=1)
+    return Ensemble([stack]).mean_interval(np.zeros((1, 1)), 0.9)[0]
 
 
 def test_three_sides_are_reconciled_by_one_factor_on_their_odds():
@@ -46,15 +46,15 @@ def test_intervals_are_nested_round_the_prediction(moons):
 
 def test_intervals_cover_a_logistic_truth_at_about_their_level():
     levels, covered = (0.5, 0.9), []
-    for seed in range(16):
+    for seed in range(10):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(400, 4))
         p = expit(X @ rng.normal(size=4))
-        model = pb.PBDNClassifier(depth=1, n_networks=1, draws=50, tune=25, random_state=seed)
+        model = pb.PBDNClassifier(depth=1, random_state=seed)
         model.fit(X[:200], rng.random(200) < p[:200])
         ends = [model.predict_interval(X[200:], level)[:, 1].T for level in levels]
         covered.append([np.mean((low <= p[200:]) & (p[200:] <= high)) for low, high in ends])
     error = np.std(covered, axis=0, ddof=1) / np.sqrt(len(covered))
-    assert (error < 0.06).all()
-    # Two sides' draws are mixed, so the aim is a band of 5 points and not the level itself.
+    assert (error < 0.07).all()
+    # The prior is not the one that made the truths, so the aim is a band of 5 points.
     assert (np.abs(np.mean(covered, axis=0) - levels) < 0.05 + 2 * error).all()

@@ -1,0 +1,128 @@
+"""`PBDNRegressor` on data whose truth is known."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.metrics import r2_score
+
+import pbdn_pymc as pb
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+RNG = np.random.default_rng(0)
+X, NEW = RNG.normal(size=(300, 3)), RNG.normal(size=(1000, 3))
+
+
+def bend(rows):
+    return rows[:, 0] + np.abs(rows[:, 1])
+
+
+def fitted(y, likelihood="normal", **given):
+    model = pb.PBDNRegressor(likelihood, max_depth=2, draws=40, tune=60, random_state=0)
+    return model.fit(X, y, **given)
+
+
+def share_inside(ends, values):
+    return np.mean((ends[:, 0] <= values) & (values <= ends[:, 1]))
+
+
+@pytest.fixture(scope="module")
+def model():
+    noise = 0.3 * np.random.default_rng(1).normal(size=300)
+    return fitted(1e6 + 1e3 * (bend(X) + noise))
+
+
+def test_the_mean_and_the_small_network_find_a_bend_in_any_units(model):
+    truth = 1e6 + 1e3 * bend(NEW)
+    assert model.score(NEW, truth) > 0.97
+    assert model.compact().score(NEW, truth) > 0.96
+    assert model.fidelity_ == pytest.approx(model.compact().score(X, model.predict(X)), abs=1e-3)
+    assert f"{model.fidelity_:.3f}" in str(model.summary())
+
+
+def test_one_interval_covers_outcomes_and_a_narrower_one_their_mean(model):
+    truth = 1e6 + 1e3 * bend(NEW)
+    outcomes, means = model.predict_interval(NEW), model.predict_interval(NEW, kind="mean")
+    new_y = truth + 300 * np.random.default_rng(2).normal(size=1000)
+    assert share_inside(outcomes, new_y) == pytest.approx(0.9, abs=0.05)
+    assert share_inside(means, truth) > 0.75
+    assert np.ptp(means, axis=1).mean() < np.ptp(outcomes, axis=1).mean() / 2
+
+
+def test_the_draws_average_to_the_prediction(model):
+    draws = model.predict_draws(NEW[:20])
+    assert draws.dims == ("chain", "draw", "row") and draws.sizes["draw"] == 40
+    assert_allclose(draws.mean(["chain", "draw"]), model.predict(NEW[:20]))
+    assert "mean_worst_row" in model.diagnostics().index
+
+
+def test_the_log_likelihood_is_in_the_units_of_y(model):
+    y = 1e6 + 1e3 * bend(NEW) + 300 * np.random.default_rng(2).normal(size=1000)
+    pointwise = model.posterior(X=NEW, y=y)["log_likelihood"]["y"]
+    found = np.log(np.exp(pointwise).mean(["chain", "draw"])).mean()
+    assert found == pytest.approx(-stats.norm(scale=300).entropy(), abs=0.15)
+
+
+def test_a_saved_regressor_predicts_the_same(model, tmp_path):
+    for each in (model, model.compact()):
+        pb.save(each, tmp_path / "model.nc")
+        assert_allclose(pb.load(tmp_path / "model.nc").predict(NEW), each.predict(NEW), rtol=1e-12)
+
+
+def test_student_t_resists_outliers():
+    rng = np.random.default_rng(3)
+    y = bend(X) + 0.2 * rng.normal(size=300) + 8 * (rng.random(300) < 0.05) * rng.normal(size=300)
+    assert fitted(y, "student_t").score(NEW, bend(NEW)) > 0.97
+
+
+def test_prices_need_no_transformation():
+    rng = np.random.default_rng(4)
+    y, new_y = (1e5 * np.exp(rows[:, 0] + 0.3 * rng.normal(size=len(rows))) for rows in (X, NEW))
+    model, mean = fitted(y), 1e5 * np.exp(NEW[:, 0] + 0.3**2 / 2)
+    for each in (model, model.compact()):
+        assert np.abs(np.log(each.predict(NEW) / mean)).mean() < 0.12
+    ends, cheap = model.predict_interval(NEW), NEW[:, 0] < 0
+    for rows in (cheap, ~cheap):
+        assert share_inside(ends[rows], new_y[rows]) == pytest.approx(0.9, abs=0.07)
+
+
+@pytest.mark.parametrize("likelihood", ["poisson", "negative_binomial"])
+def test_counts_are_rates_times_exposure_and_never_negative(likelihood):
+    rng = np.random.default_rng(5)
+    exposure = np.exp(X[:, 1] + 0.5 * rng.normal(size=300))  # ignoring it would credit column 1
+    spread = 1.0 if likelihood == "poisson" else rng.gamma(4, 1 / 4, 300)
+    model = fitted(rng.poisson(spread * exposure * np.exp(1 + X[:, 0])), likelihood, exposure=exposure)
+    for each in (model, model.compact()):
+        assert r2_score(1 + NEW[:, 0], np.log(each.predict(NEW))) > 0.93
+        assert_allclose(each.predict(X, exposure), exposure * each.predict(X))
+        far = each.predict(100 * NEW)
+        assert (far >= 0).all() and np.isfinite(far).all()
+    assert_allclose(model.predict_draws(X, exposure).mean(["chain", "draw"]), model.predict(X, exposure), rtol=1e-5)
+    once, tenfold = (model.predict_interval(X, kind="mean", exposure=e) for e in (None, 10))
+    assert_allclose(tenfold, 10 * once)
+    ends = model.predict_interval(X, exposure=exposure)
+    assert (ends >= 0).all() and (ends % 1 == 0).all()
+
+
+@pytest.mark.parametrize(("likelihood", "value"), [("normal", 7.0), ("poisson", 0.0)])
+def test_a_constant_target_is_predicted(likelihood, value):
+    model = pb.PBDNRegressor(likelihood, depth=1, draws=7, tune=30, random_state=0)
+    model.fit(X[:100], np.full(100, value))
+    for each in (model, model.compact()):
+        assert_allclose(each.predict(X), value, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "given", "message"),
+    [
+        ("gamma", {}, "likelihood must be one of"),
+        ("normal", {"exposure": np.ones(300)}, "exposure is for counts"),
+        ("poisson", {"exposure": np.zeros(300)}, "exposure"),
+        ("poisson", {"y": np.arange(300) - 1}, "y is -1 at position 0"),
+        ("normal", {"y": ["a", "b"] * 150}, "needs numbers"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(likelihood, given, message):
+    with pytest.raises(ValueError, match=message):
+        pb.PBDNRegressor(likelihood).fit(X, **{"y": np.arange(300)} | given)
