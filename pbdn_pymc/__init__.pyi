@@ -15,6 +15,8 @@ from .explain.contributions import contributions as contributions
 from .explain.contributions import reasons as reasons
 from .explain.effects import effects as effects
 from .explain.importance import importance as importance
+from .explain.sampled_subtypes import shares as shares
+from .explain.sampled_subtypes import subtypes as subtypes
 from .model.anr import anr_model as anr_model
 from .model.distributions import BernoulliPoisson as BernoulliPoisson
 from .model.hyperplanes import ScaleWarning as ScaleWarning

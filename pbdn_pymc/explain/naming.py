@@ -1,22 +1,12 @@
 """Putting the user's names on a fitted network's inputs and units."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pbdn_pymc.network.heads import NoisyOr
 from pbdn_pymc.network.layers import read_levels
-from pbdn_pymc.tables import targets
-
-
-def codes_among(classes: np.ndarray, y: Any, n_rows: int) -> np.ndarray:
-    """Return the position of each label among a fitted model's classes, one for each row."""
-    codes = targets.codes_among(classes, y)
-    if len(codes) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(codes)}.")
-    return codes
 
 
 def unit_index(head: NoisyOr, classes: np.ndarray) -> pd.MultiIndex:

@@ -9,7 +9,6 @@ from scipy.stats import beta
 from sklearn.base import is_regressor
 
 from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.naming import codes_among
 from pbdn_pymc.explain.response import sample_of
 from pbdn_pymc.options import check_count, check_number
 from pbdn_pymc.plots.style import (
@@ -20,7 +19,7 @@ from pbdn_pymc.plots.style import (
     one_axes,
     require_classifier,
 )
-from pbdn_pymc.tables.targets import numeric_targets
+from pbdn_pymc.tables.targets import codes_among, numeric_targets
 
 RARE = 0.2
 """A class is rare if its share is below this part of an equal share."""

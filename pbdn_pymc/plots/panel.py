@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from pbdn_pymc.explain.naming import codes_among
 from pbdn_pymc.explain.response import made_up_rows, sample_of
 from pbdn_pymc.plots.calibration import any_rare
 from pbdn_pymc.plots.plane import MOST_POINTS, Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
+from pbdn_pymc.tables.targets import codes_among
 
 NUMBER_GAP = 0.1
 """Subtypes' numbers keep this part of a panel's width apart."""

@@ -18,14 +18,13 @@ from sklearn.base import is_classifier
 from pbdn_pymc.estimators.explaining import Explaining
 from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.naming import codes_among
 from pbdn_pymc.explain.response import sample_of
 from pbdn_pymc.explain.summary import html_table
 from pbdn_pymc.plots.calibration import predictions, reliability
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.ranking import draw_importance
 from pbdn_pymc.plots.style import has_draws, list_size
-from pbdn_pymc.tables.targets import numeric_targets
+from pbdn_pymc.tables.targets import codes_among, numeric_targets
 
 RANKED_COLUMNS, CURVES = 15, 6
 CURVE_ROWS, CURVE_POINTS = 300, 20

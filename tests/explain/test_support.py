@@ -17,7 +17,9 @@ def test_support_is_cohens_kappa_whatever_the_order_of_a_draws_hyperplanes():
     rng = np.random.default_rng(0)
     noisy = np.where(rng.random(ROWS) < 0.15, rng.integers(0, 3, ROWS), groups)
     found = grouped(shares(groups, 3), [shares(noisy)[:, ::-1]], WEIGHTS)
-    assert_allclose(found["support"], [cohen_kappa_score(groups == k, noisy == k) for k in range(3)])
+    assert_allclose(
+        found["support"], [cohen_kappa_score(groups == k, noisy == k) for k in range(3)]
+    )
     assert found["group"].tolist() == [0, 1, 2]
 
 

@@ -138,7 +138,7 @@ def test_maps_take_dates_durations_flags_and_categories(classifier, features):
     pb.plots.decision_regions(model, X, y, features=features, resolution=8, ax=regions)
     pb.plots.effects(model, X, features, grid=4, ax=effect)
     panel = pb.plots.layer_panel(model, X, y, features=features, axes=figure.subplots(2, 4))
-    levels = sorted(str(each).replace("$", r"\$") for each in X[features[1]].unique())
+    levels = [str(each).replace("$", r"\$") for each in sorted(X[features[1]].unique())]
     for ax in (regions, effect, panel[1, 3]):
         assert [text.get_text() for text in ax.get_yticklabels()] == levels
         assert np.ptp(ax.get_xlim()) == pytest.approx(400, rel=0.4)  # days

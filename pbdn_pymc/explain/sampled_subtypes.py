@@ -1,0 +1,108 @@
+"""The subtypes of an iSHM in a result of `pm.sample`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pbdn_pymc.explain.columns import plain_columns, row_labels
+from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.explain.sampled import Inputs, rates, sampled_ishm
+from pbdn_pymc.explain.subtype_table import Subtypes
+from pbdn_pymc.explain.subtypes import SUPPORT_DRAWS, SUPPORT_ROWS, averages
+from pbdn_pymc.explain.support import grouped
+from pbdn_pymc.network.heads import NoisyOr
+from pbdn_pymc.network.layers import Layer
+from pbdn_pymc.network.machine import ACTIVE_ROWS, Machine, probability
+from pbdn_pymc.network.rows import Scaling
+from pbdn_pymc.network.stack import Network
+
+
+def subtypes(
+    idata: Any, X: Any = None, *, merge: bool = True, name: str | None = None
+) -> pd.DataFrame:
+    """Return the subtypes of an iSHM: the groups of rows that its hyperplanes explain.
+
+    ::
+
+        with pb.ishm_model(X, y):
+            idata = pm.sample()
+        pb.subtypes(idata)
+
+    The hyperplanes are those of the draw that predicts most like the posterior mean. Each row
+    counts by its probability of an event, so the iSHM may be under any likelihood.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+    X : table of shape (rows, features), optional
+        The training rows. Needed only if idata does not hold them.
+    merge : bool, default=True
+        Merge the hyperplanes whose rows the posterior does not tell apart.
+    name : str, optional
+        The name given to `ishm`. Needed only where a model has several.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by subtype, with the columns of `PBDNClassifier.subtypes`.
+    """
+    _, found, inputs, rows = _found(idata, X, merge, name)
+    return found.table(plain_columns(inputs.names), Scaling.of(rows))
+
+
+def shares(
+    idata: Any, X: Any = None, *, training: Any = None, merge: bool = True, name: str | None = None
+) -> pd.DataFrame:
+    """Return each subtype's share of each row's rate, as `PBDNClassifier.explain` does.
+
+    Parameters
+    ----------
+    idata : xarray.DataTree
+    X : table of shape (rows, features), optional
+        The rows to explain. By default the training rows.
+    training : table of shape (rows, features), optional
+        The training rows, which define the subtypes. Needed only if idata does not hold them.
+    merge, name
+        As in `subtypes`.
+
+    Returns
+    -------
+    pandas.DataFrame of shape (rows, subtypes)
+        The columns are the index of `subtypes`, and each row sums to 1.
+    """
+    machine, found, inputs, rows = _found(idata, training, merge, name)
+    rows, labelled = (rows, training) if X is None else (inputs.read(X), X)
+    values = machine.shares(rows) @ found.members
+    return pd.DataFrame(values, row_labels(labelled, len(rows)), found.index)
+
+
+def _found(
+    idata: Any, training: Any, merge: bool, name: str | None
+) -> tuple[Machine, Subtypes, Inputs, np.ndarray]:
+    """Return the typical draw's active hyperplanes, their subtypes, the inputs and the rows."""
+    thinned, inputs = sampled_ishm(idata, name)
+    if training is None and inputs.training is None:
+        raise ValueError(
+            "idata does not hold the iSHM's training rows. Pass them to subtypes as X, and to "
+            "shares as training."
+        )
+    rows = inputs.read(inputs.training if training is None else training)
+    draws, probes = thinned(SUPPORT_DRAWS), rows[sample_of(len(rows), SUPPORT_ROWS)]
+    p = probability(rates(draws, probes))
+    events = np.maximum(p.mean(axis=0), 1e-12)
+    typical = draws.machine(int(np.abs(p - events).sum(axis=1).argmin()))
+    explained = events @ typical.shares(probes)
+    active = max(1, np.count_nonzero(explained >= ACTIVE_ROWS))
+    machine = typical.take(np.argsort(-explained, kind="stable")[:active])
+
+    # One draw is a point estimate, such as a mode, which says nothing about support.
+    drawn = [draws.machine(at).shares(probes) for at in range(len(p))] if len(p) > 1 else []
+    own, unscaled = machine.shares(probes), Scaling(np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+    network = Network((Layer(unscaled, machine.beta),), (NoisyOr(machine.r, np.array([active])),))
+    found = grouped(own, drawn, events) | {
+        "mean": averages(network, 0, rows, np.ones(len(rows))),
+        "share": events @ own / events.sum(),
+    }
+    units = pd.RangeIndex(active, name="subtype")
+    return machine, Subtypes(found, machine.r, units, merge), inputs, rows

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from sklearn.metrics import adjusted_rand_score
+
+import pbdn_pymc as pb
+
+QUIET = {
+    "chains": 2,
+    "cores": 1,
+    "random_seed": 0,
+    "quiet": True,
+    "compute_convergence_checks": False,
+}
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """An iSHM of labels whose positive rows form three groups, each high in its own feature."""
+    rng = np.random.default_rng(0)
+    group, values = rng.choice(4, 400, p=[0.55, 0.2, 0.15, 0.1]), rng.normal(size=(400, 5))
+    values[np.arange(400), group] += 4 * (group > 0)
+    X = pd.DataFrame(values, np.arange(400) + 1000, ["noise", "a", "b", "c", "more noise"])
+    with pb.ishm_model(X, group > 0):
+        return pm.sample(40, tune=100, **QUIET), X, group
+
+
+def rate(idata, X, prefix=""):
+    r, beta = (idata["posterior"][prefix + name].values for name in ("r", "beta"))
+    hidden = np.logaddexp(0, beta[..., :1] + beta[..., 1:] @ X.to_numpy().T)
+    return np.einsum("cdk,cdki->cdi", r, hidden).reshape(-1, len(X))
+
+
+def test_three_planted_subtypes_are_found_and_supported(planted):
+    idata, X, group = planted
+    table, shares = pb.subtypes(idata), pb.shares(idata, X)
+    assert [words.split()[:2] for words in table["description"]] == [["high", v] for v in "abc"]
+    assert table["support"].min() > 0.9
+    assert_allclose(table["share"], np.bincount(group)[1:] / np.sum(group > 0), atol=0.05)
+    assert shares.index.equals(X.index) and shares.columns.equals(table.index)
+    assert adjusted_rand_score(group[group > 0], shares.idxmax(axis=1)[group > 0]) > 0.9
+    assert_allclose(pb.shares(idata, X.iloc[5:8, ::-1]), shares.iloc[5:8])
+
+
+def test_labels_are_explained_as_probabilities(planted):
+    idata, X, _ = planted
+    p = -np.expm1(-rate(idata, X.assign(b=3.0))).mean(axis=1)
+    curve = pb.effects(idata, X, "b", grid=[3.0], prob=0.5)
+    assert_allclose(curve.iloc[0], [3, p.mean(), *np.quantile(p, [0.25, 0.75])], rtol=1e-4)
+    assert set(pb.importance(idata, X).index[-2:]) == {"noise", "more noise"}
+    parts = pb.contributions(idata, X.head(5))
+    assert_allclose(parts.sum(axis=1), -np.expm1(-rate(idata, X.head(5))).mean(axis=0), atol=1e-4)
+    assert pb.plots.waterfall(idata, X, ax=Figure().subplots()).get_xlabel() == "probability"
+
+
+def test_a_link_says_what_to_explain(planted):
+    idata, X, _ = planted
+    curve = pb.effects(idata, X, "a", grid=[2.0], link=lambda f: np.concatenate([f, 2 * f], -1))
+    assert curve["output"].tolist() == [0, 1]
+    assert_allclose(curve["mean"], rate(idata, X.assign(a=2.0)).mean() * np.array([1, 2]), 1e-4)
+    with pytest.raises(ValueError, match=r"link must return .* \(draws, rows, outputs\)"):
+        pb.importance(idata, X, link=np.mean)
+
+
+def test_a_result_without_its_training_rows_asks_for_them(planted):
+    idata, X, _ = planted
+    bare = idata.drop_nodes("constant_data")
+    with pytest.raises(ValueError, match="does not hold the iSHM's training rows"):
+        pb.shares(bare, X)
+    with pytest.raises(ValueError, match="as background="):
+        pb.contributions(bare, X)
+    pd.testing.assert_frame_equal(pb.subtypes(bare, X), pb.subtypes(idata))
+    with pytest.raises(ValueError, match="lacks the submodel's features 'a'"):
+        pb.effects(idata, X.drop(columns="a"), "b")
