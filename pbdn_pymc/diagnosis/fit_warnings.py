@@ -1,8 +1,6 @@
 """The checks that end a fit: its chains' statistics, and the warnings."""
 
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ import pandas as pd
 from scipy.special import entr
 from sklearn.exceptions import ConvergenceWarning
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.diagnosis import convergence
 from pbdn_pymc.diagnosis.relabelling import invariants, probe_rows
 from pbdn_pymc.network.ensemble import DrawnNetwork
@@ -74,11 +73,10 @@ def check_gain(log_likelihood: float, rows: Training) -> None:
     """Warn if a point estimate fits the rows' classes hardly better than a constant does."""
     totals = np.bincount(rows.y, rows.weights)
     if log_likelihood < (LEAST_GAIN - 1) * totals.sum() * entr(totals / totals.sum()).sum():
-        warnings.warn(
+        warn(
             "The fit is hardly better than a constant: it found no pattern, or it collapsed. "
             'inference="gibbs" can tell the two apart.',
             ConvergenceWarning,
-            skip_file_prefixes=(f"{Path(__file__).parents[1]}/",),
         )
 
 

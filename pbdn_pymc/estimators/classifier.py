@@ -16,7 +16,7 @@ from pbdn_pymc.network.ensemble import Ensemble
 from pbdn_pymc.network.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.options import check_number
 from pbdn_pymc.tables.names import unused_name
-from pbdn_pymc.tables.targets import codes_among, complete_column
+from pbdn_pymc.tables.targets import codes_among
 from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
@@ -322,7 +322,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         return as_idata(posterior, stack.layers[index].scaling, names, inputs, positive, rng)
 
     def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
-        return codes_among(self.classes_, complete_column(y, "y", n_rows))
+        return codes_among(self.classes_, y, n_rows)
 
     def _describe(self, rows: Training, sample: Training) -> np.ndarray | None:
         from pbdn_pymc.diagnosis.fit_warnings import chain_statistics, joint_statistics

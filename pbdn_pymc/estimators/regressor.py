@@ -225,11 +225,11 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         return values
 
     def _sides(self, rows: Training) -> np.ndarray:
-        from pbdn_pymc.stacking.quantities import bands
+        from pbdn_pymc.stacking.quantities import halves
 
         if len(rows.y) < 2:
             raise ValueError("X has 1 sample, or copies of one; a regressor needs at least two.")
-        return bands(_rates(rows))
+        return halves(_rates(rows))
 
     def _with_heads(self, rows: Training, X: np.ndarray, target: np.ndarray) -> Network:
         from pbdn_pymc.stacking.quantities import is_skewed, with_linear_heads

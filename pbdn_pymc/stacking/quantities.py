@@ -1,4 +1,4 @@
-"""Building a network for a quantity: iSHMs learn its bands, and a linear head reads their units."""
+"""A network for a quantity: iSHMs tell its high values from its low, and a linear head follows."""
 
 from collections.abc import Sequence
 
@@ -8,23 +8,20 @@ from pbdn_pymc.network.heads import Linear
 from pbdn_pymc.network.layers import Layer, forward
 from pbdn_pymc.network.stack import Network
 
-BANDS = 2
 SKEWED = 1.0
 """A quantity that is never negative, and has more skewness than this, gets a log link."""
 
 RIDGE = 1e-3
 HEADROOM = 2.0
-"""Under a log link, the ceiling is this many nats above the size-weighted mean of the target."""
+"""Under a log link, the ceiling is this far above the log of a typical large target."""
 
 
-def bands(y: np.ndarray) -> np.ndarray:
-    """Cut a quantity (rows,) into bands of about equal size, and return each row's, from 0."""
-    values, which, counts = np.unique(y, return_inverse=True, return_counts=True)
+def halves(y: np.ndarray) -> np.ndarray:
+    """Return 1 for the upper half of a quantity (rows,), and 0 for the lower, as ties allow."""
+    values, counts = np.unique(y, return_counts=True)
     if len(values) == 1:  # any split will do
         return np.arange(len(y)) % 2
-    below = np.cumsum(counts)[:-1] / len(y)
-    cuts = np.unique([np.abs(below - step / BANDS).argmin() for step in range(1, BANDS)])
-    return np.searchsorted(cuts, which)
+    return (y > values[np.abs(np.cumsum(counts)[:-1] - len(y) / 2).argmin()]).astype(int)
 
 
 def is_skewed(y: np.ndarray) -> bool:
@@ -40,7 +37,8 @@ def with_linear_heads(
     y, ceiling = target[:, 0], np.inf
     if log_link:
         y = np.maximum(y, 0.0) + 0.01 * np.abs(y).mean() + 1e-100
-        y, ceiling = np.log(y), float(np.log(y @ y / y.sum()) + HEADROOM + np.log(y).std())
+        large = np.log(y @ y / y.sum()) + np.log(y).std()  # the maximum would reveal one row
+        y, ceiling = np.log(y), float(large + HEADROOM)
     heads = []
     for hidden in forward(layers, X)[1:]:
         centred = hidden - hidden.mean(axis=0)
