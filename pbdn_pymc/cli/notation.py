@@ -54,7 +54,8 @@ def _with_dates(column: pd.Series, args: argparse.Namespace) -> pd.Series:
 
 def _mostly(read: pd.Series, column: pd.Series) -> bool:
     """Tell whether at least half of the column's filled cells could be read."""
-    return 2 * read.notna().sum() >= len(cells.filled(cells.as_text(column)))
+    unread = column[read.isna()]
+    return read.count() >= len(cells.filled(unread[~unread.isin(cells.GAPS)]))
 
 
 def _readings(column: pd.Series) -> pd.DataFrame | None:
@@ -71,8 +72,10 @@ def _readings(column: pd.Series) -> pd.DataFrame | None:
         group = f"[{other}{_SPACERS}]"
         whole = rf"[1-9]\d{{0,2}}({group}\d{{3}})+|\d*"
         fits = text.str.fullmatch(rf"[-+−]?({whole})({re.escape(decimal)}\d+)?([eE][-+]?\d+)?")
-        plain = text.where(fits & (text != "")).str.replace(group, "", regex=True)
-        found[decimal] = plain.str.replace(decimal, ".")
+        plain = text.where(fits & (text != ""))
+        if plain.str.contains(group).any():
+            plain = plain.str.replace(group, "", regex=True)
+        found[decimal] = plain if decimal == "." else plain.str.replace(decimal, ".")
     return pd.DataFrame(found) if _mostly(found["."].fillna(found[","]), text) else None
 
 

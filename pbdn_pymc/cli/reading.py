@@ -76,12 +76,13 @@ def _read_excel(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame
 
 def _under_header(rows: pd.DataFrame) -> pd.DataFrame:
     """Name the columns by the first row, and drop the rows and columns that are empty."""
-    rows = rows.fillna("").apply(lambda column: column.str.strip().str.normalize("NFC"))
+    rows = rows.fillna("").apply(lambda column: column.str.strip())
     written = rows != ""
     rows = rows.loc[written.any(axis="columns"), written.any(axis="index")]
     if rows.empty:
         return rows
-    names = [name or f"Unnamed: {position}" for position, name in rows.iloc[0].items()]
+    header = rows.iloc[0].str.normalize("NFC")
+    names = [name or f"Unnamed: {position}" for position, name in header.items()]
     return rows.iloc[1:].set_axis(names, axis="columns")
 
 
