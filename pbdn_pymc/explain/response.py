@@ -15,7 +15,7 @@ from pbdn_pymc.options import check_number
 from pbdn_pymc.tables.frames import some
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
 
-MOST_DRAWS = 300
+MOST_DRAWS = 200
 """A longer posterior is thinned to this many evenly spaced draws."""
 
 EVALUATIONS = 8_000_000
