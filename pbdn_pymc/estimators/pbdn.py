@@ -122,6 +122,7 @@ class PBDN(Explaining, TableEstimator):
         from pbdn_pymc.stacking.search import Search
         from pbdn_pymc.stacking.sides import Sides
         from pbdn_pymc.stacking.subsample import subsample
+        from pbdn_pymc.stacking.validated import Validated
 
         plan = Plan(**self.get_params())
         earlier = list(self.networks_) if plan.warm_start and self.__sklearn_is_fitted__() else []
@@ -150,7 +151,8 @@ class PBDN(Explaining, TableEstimator):
                 if earlier:
                     _check_resumable(earlier, sides.built(earlier[0]), plan.criterion)
                 search = Search(plan.criterion, plan.depth, plan.max_depth)
-                for grown in search.grow(start, sides.deepen):
+                validates = plan.inference != "gibbs" and plan.procedure == "default"
+                for grown in search.grow(start, (Validated(sides) if validates else sides).deepen):
                     stacks = grown
                 self._keep([stack.trimmed() for stack in stacks], plan)
                 if plan.refines:

@@ -167,9 +167,8 @@ class Plan:
 
     def trainer(self) -> "Trainer":
         """Return what fits each iSHM."""
-        # These modules import PyMC, which a loaded model must be able to predict without.
+        # These modules import numba and PyMC, which a loaded model must be able to predict without.
         from pbdn_pymc.stacking.optimised import MAPTrainer, PaperSGDTrainer, SGDTrainer
-        from pbdn_pymc.stacking.sampled import GibbsTrainer, PaperGibbsTrainer
 
         paper, prior, size = self.procedure == "paper", self.prior or Prior(), self.max_hyperplanes
         if self.inference == "map":
@@ -177,6 +176,8 @@ class Plan:
         if self.inference == "sgd":
             kind = PaperSGDTrainer if paper else SGDTrainer
             return kind(prior, size, self.batches, self.batch_size)
+        from pbdn_pymc.stacking.sampled import GibbsTrainer, PaperGibbsTrainer
+
         return (PaperGibbsTrainer if paper else GibbsTrainer)(
             prior,
             size,

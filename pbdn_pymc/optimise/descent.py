@@ -1,74 +1,63 @@
-"""Mini-batch Adam on the declared log-density, with memory that does not grow with the rows."""
-
-from collections.abc import Iterator
+"""Mini-batch Adam on an iSHM whose hyperplanes can be dropped along the way."""
 
 import numpy as np
 
-from pbdn_pymc.model.compiling import Compiled
+from pbdn_pymc.kernels.point_estimate import descend
+from pbdn_pymc.model.prior import GammaOrFixed, Prior
 from pbdn_pymc.network.machine import Machine
-from pbdn_pymc.network.rows import Matrix, chunks
-from pbdn_pymc.optimise.objective import as_machine, as_table
-
-FIRST_DECAY, SECOND_DECAY = 0.9, 0.999
-EPSILON = 1e-8
+from pbdn_pymc.optimise.batches import Rows, draw
 
 
-def batches(
-    X: Matrix, y: np.ndarray, count: int, size: int, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield batches of rows drawn at random, fetching a chunk of them at a time."""
-    for part in chunks(count, 4 * size * X.shape[1]):
-        rows = rng.integers(len(y), size=(part.stop - part.start) * size)
-        inputs, labels = np.ascontiguousarray(X[rows]), y[rows].astype(np.int32)
-        for start in range(0, len(rows), size):
-            yield inputs[start : start + size], labels[start : start + size]
+def prior_mean(prior: GammaOrFixed) -> float:
+    """Return the mean of a gamma prior, or a fixed value itself."""
+    return prior[0] / prior[1] if isinstance(prior, tuple) else prior
 
 
-class Adam:
-    """A machine in descent, whose hyperplanes can be dropped along the way.
+class Descent:
+    """A machine in descent on minus its log-density, with gamma0 and c0 at their prior means.
 
-    Without `in_logs`, the density is that of r rather than of ln r, which drives weak weights to
-    zero.
+    Without `in_logs` the density is that of r rather than of ln r, which drives weak weights to 0.
+
+    Attributes
+    ----------
+    prior : tuple of float
+        The shape and rate of the gamma prior of each r, and the prior's `alpha_shape`.
+    b : ndarray of shape (hyperplanes,)
+        The squared scale of each hyperplane's coefficients, which the descent holds fixed.
     """
 
-    def __init__(self, objective: Compiled, start: Machine, in_logs: bool = True) -> None:
-        self.objective, self.in_logs, self.table = objective, in_logs, as_table(start)
-        self.restart()
-
-    def restart(self) -> None:
-        """Forget the gradients so far."""
-        self.steps = 0
-        self.first, self.second = np.zeros_like(self.table), np.zeros_like(self.table)
+    def __init__(self, start: Machine, b: float, prior: Prior, in_logs: bool = True) -> None:
+        size = len(start.r)
+        r_shape = prior_mean(prior.gamma0) / size - (not in_logs)
+        self.prior = (r_shape, prior_mean(prior.c0), float(prior.alpha_shape))
+        self.b = np.full(size, float(b))
+        self._state = np.zeros((3, size, 1 + start.beta.shape[1]))
+        self._state[0] = np.column_stack([np.log(start.r), start.beta])
+        self._steps = 0
 
     @property
     def machine(self) -> Machine:
-        return as_machine(self.table)
+        """The weights as they stand."""
+        return Machine(np.exp(self._state[0, :, 0]), self._state[0, :, 1:].copy())
 
-    def descend(
-        self,
-        X: Matrix,
-        y: np.ndarray,
-        b: np.ndarray,
-        rates: np.ndarray,
-        size: int,
-        rng: np.random.Generator,
+    def run(
+        self, rows: Rows, odds: np.ndarray, rates: np.ndarray, size: int, rng: np.random.Generator
     ) -> None:
-        """Take a step at each of the rates, on a batch of `size` rows."""
-        weight = np.array(len(y) / size)
-        for rate, batch in zip(rates.tolist(), batches(X, y, len(rates), size, rng), strict=True):
-            slope = self.objective(*batch, weight, b, self.table)[1]
-            if not self.in_logs:
-                slope[:, 0] += 1.0
-            self.steps += 1
-            rate *= (1 - SECOND_DECAY**self.steps) ** 0.5 / (1 - FIRST_DECAY**self.steps)
-            self.first += (1 - FIRST_DECAY) * (slope - self.first)
-            self.second += (1 - SECOND_DECAY) * (slope * slope - self.second)
-            self.table -= rate * self.first / (np.sqrt(self.second) + EPSILON)
+        """Take a step at each of the rates, on `size` rows that are drawn with these odds."""
+        batches = rng.permutation(draw(odds, len(rates) * size, rng)).reshape(len(rates), size)
+        weights = rows.weights / odds * odds.sum() / size  # keeps the gradient unbiased
+        state, steps = self._state, self._steps
+        descend(rows.X, rows.y, weights, batches, rates, state, steps, self.b, self.prior)
+        self._steps += len(rates)
+        if not np.isfinite(state).all():
+            raise ValueError('SGD diverged. Use a tighter prior, or inference="gibbs".')
+
+    def restart(self) -> None:
+        """Make Adam forget the gradients so far."""
+        self._state[1:], self._steps = 0.0, 0
 
     def keep(self, which: np.ndarray, r: np.ndarray | None = None) -> None:
         """Go on with only these hyperplanes, given by index, and perhaps new weights for them."""
-        self.table, self.first, self.second = (
-            a[which] for a in (self.table, self.first, self.second)
-        )
+        self._state, self.b = self._state.take(which, axis=1), self.b[which]
         if r is not None:
-            self.table[:, 0] = np.log(r)
+            self._state[0, :, 0] = np.log(r)

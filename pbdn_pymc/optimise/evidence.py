@@ -15,7 +15,8 @@ from pbdn_pymc.network.machine import Machine, probability
 WIDE = 200
 """With more inputs than this, the curvature is taken from the most informative rows."""
 
-INFORMATIVE_ROWS = 400
+INFORMATIVE_ROWS = 150
+
 _GRID = np.geomspace(1e-3, 1e4, 57)
 
 
@@ -26,10 +27,10 @@ class Evidence(NamedTuple):
     cost: np.ndarray
 
 
-def evidence(machine: Machine, X: np.ndarray, weight: float, prior: Prior) -> Evidence:
-    """Estimate from rows X, each of which stands for `weight` training rows."""
+def evidence(machine: Machine, X: np.ndarray, weights: np.ndarray, prior: Prior) -> Evidence:
+    """Estimate from rows X (rows, inputs), each of which counts as often as its weight."""
     hidden = machine.hidden(X)
-    by_rate = weight * (1.0 / probability(hidden @ machine.r + 1e-12) - 1.0)
+    by_rate = weights * (1.0 / probability(hidden @ machine.r + 1e-12) - 1.0)
     information = by_rate[:, None] * (machine.r * probability(hidden)) ** 2
     pairs = zip(machine.beta, information.T, strict=True)
     found = [_solve(beta, _curvatures(X, omega), prior) for beta, omega in pairs]

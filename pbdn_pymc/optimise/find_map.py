@@ -1,4 +1,4 @@
-"""The MAP point of an iSHM on all its rows: ``pm.find_MAP`` once, and L-BFGS for each refit."""
+"""The MAP point of an iSHM on all its rows, by ``pm.find_MAP``."""
 
 import warnings
 
@@ -9,16 +9,16 @@ from pytensor.compile.mode import Mode, optdb
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from scipy.optimize import minimize
 
-from pbdn_pymc.model.compiling import Compiled
+from pbdn_pymc.model.compiling import COMPILING
+from pbdn_pymc.model.hyperplanes import ScaleWarning
 from pbdn_pymc.model.ishm import ishm_model
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.network.machine import Machine
-from pbdn_pymc.optimise.objective import as_machine, as_table, at_means
+from pbdn_pymc.optimise.batches import Rows
+from pbdn_pymc.optimise.descent import Descent
 
-FIRST_ITERATIONS = 60
-REFIT_ITERATIONS = 60
+ITERATIONS = 40
 TOLERANCE = 1e-6
 
 
@@ -36,36 +36,26 @@ optdb.register("pbdn_numpy_terms", in2out(_in_numpy_terms), position=90)
 _NUMPY = Mode(linker="py", optimizer="fast_compile").including("pbdn_numpy_terms")
 
 
-def find_map(prior: Prior, start: Machine, X: np.ndarray, y: np.ndarray) -> Machine:
-    """Return the weights at which ``pm.find_MAP`` ends, with the hyperparameters at their means."""
-    fixed = at_means(prior)
-    model = ishm_model(X, y, max_hyperplanes=len(start.r), prior=fixed)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "The optimizer did not converge")  # refits follow
+def find_map(descent: Descent, rows: Rows) -> Machine:
+    """Return the weights at which ``pm.find_MAP`` ends, from where a descent ended and at its b."""
+    start, (r_shape, r_rate, alpha_shape) = descent.machine, descent.prior
+    size = len(start.r)
+    prior = Prior(gamma0=r_shape * size, c0=r_rate, alpha_shape=alpha_shape)
+    values = {"log_r": np.log(start.r), "beta_raw": start.beta / np.sqrt(descent.b)[:, None]}
+    with COMPILING, warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "The optimizer did not converge")  # it starts close
+        warnings.simplefilter("ignore", ScaleWarning)  # the stacking has scaled the inputs
+        model = ishm_model(rows.X, rows.y, weights=rows.weights, max_hyperplanes=size, prior=prior)
         found = pm.find_MAP(
             model=model,
-            initvals={"log_r": np.log(start.r), "beta_raw": start.beta / np.sqrt(fixed.b)},
+            vars=[model[name] for name in values],
+            initvals=values | {"b": descent.b},
             jitter=False,
             return_inferencedata=True,
             progressbar=False,
             compile_kwargs={"mode": _NUMPY},
-            maxiter=FIRST_ITERATIONS,
+            maxiter=ITERATIONS,
             ftol=TOLERANCE,
         ).posterior
-    return Machine(found["r"].values[0, 0], found["beta"].values[0, 0])
-
-
-def refit(
-    objective: Compiled, start: Machine, b: np.ndarray, X: np.ndarray, y: np.ndarray
-) -> Machine:
-    """Return the MAP weights nearest a start of any width, given each hyperplane's b."""
-    table, data = as_table(start), (np.ascontiguousarray(X), y.astype(np.int32), np.array(1.0), b)
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slope = objective(*data, flat.reshape(table.shape))
-        finite = np.isfinite(value + slope.sum())
-        return (float(value), slope.ravel()) if finite else (1e300, np.zeros(len(flat)))
-
-    options = {"maxiter": REFIT_ITERATIONS, "ftol": TOLERANCE}
-    best = minimize(loss, table.ravel(), jac=True, method="L-BFGS-B", options=options)
-    return as_machine(best.x.reshape(table.shape))
+    r, beta = (found[name].values[0, 0].astype(float) for name in ("r", "beta"))
+    return Machine(r, beta) if np.isfinite(r.sum() + beta.sum()) else start

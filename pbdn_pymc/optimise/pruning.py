@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pbdn_pymc.network.machine import Machine, log_likelihood, probability
+from pbdn_pymc.network.machine import Machine, probability
 from pbdn_pymc.network.rows import Matrix, chunks
+
+EM_STEPS = 4
+"""Steps of expectation-maximisation that refit r when a hyperplane is left out."""
 
 
 class Refitted(NamedTuple):
@@ -36,31 +39,40 @@ def fired(machine: Machine, X: Matrix, y: np.ndarray, rng: np.random.Generator) 
     return np.flatnonzero(kept)
 
 
-def weakest(machine: Machine, X: np.ndarray, target: np.ndarray) -> tuple[int, np.ndarray, float]:
-    """Find the hyperplane whose loss the others' weights can best make up for.
+def weakest(
+    machine: Machine, X: np.ndarray, target: np.ndarray, weights: np.ndarray
+) -> tuple[int, np.ndarray, float]:
+    """Find the hyperplane whose loss the others' weights r can best make up for.
 
-    Returns its index, the others' new weights, and the log-likelihood that is lost.
+    Returns its index, the others' new r, and the log-likelihood that is lost on the weighted rows.
     """
     hidden, size = machine.hidden(X), len(machine.r)
-    exposure = hidden.sum(axis=0)
+    exposure, some = weights @ hidden, target > 0
+    hidden, events = hidden[some], (weights * target)[some]  # other rows count only by exposure
     r = machine.r * (1.0 - np.eye(size + 1, size))  # row k leaves k out; the last row, none
-    for _ in range(4):  # expectation-maximisation steps
-        r *= (target[:, None] / probability(hidden @ r.T + 1e-12)).T @ hidden / exposure
-    fits = log_likelihood(hidden @ r.T + 1e-12, target[:, None]).sum(axis=0)
+    for _ in range(EM_STEPS):
+        r *= (events / probability(r @ hidden.T + 1e-12)) @ hidden / exposure
+    rates = r @ hidden.T + 1e-12
+    fits = (np.log(probability(rates)) + rates) @ events - r @ exposure
     index = int(fits[:-1].argmax())
     return index, np.maximum(np.delete(r[index], index), 1e-12), float(fits[-1] - fits[index])
 
 
 def paying(
-    start: Machine, X: np.ndarray, target: np.ndarray, refit: Callable[[Machine], Refitted]
+    start: Machine,
+    X: np.ndarray,
+    target: np.ndarray,
+    refit: Callable[[Machine], Refitted],
+    weights: np.ndarray | None = None,
 ) -> Machine:
     """Drop hyperplanes and refit, for as long as the loss rises by less than their price.
 
     One that is cheap even before a refit goes without one. The rest come back most used first.
     """
+    weights = np.ones(len(target)) if weights is None else weights
     (machine, loss, prices), fresh = refit(start), True
     while len(machine.r) > 1:
-        index, r, lost = weakest(machine, X, target)
+        index, r, lost = weakest(machine, X, target, weights)
         smaller = Machine(r, np.delete(machine.beta, index, axis=0))
         if lost < prices[index]:
             machine, prices, fresh = smaller, np.delete(prices, index), False
@@ -72,4 +84,4 @@ def paying(
                 break
             machine, loss, prices = trial
     machine = machine if fresh else refit(machine).machine
-    return machine.take(np.argsort(-(target @ machine.shares(X)), kind="stable"))
+    return machine.take(np.argsort(-(weights * target @ machine.shares(X)), kind="stable"))

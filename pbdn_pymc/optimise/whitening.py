@@ -6,10 +6,14 @@ that vary most, and neither a chain nor a descent soon finds the others.
 
 import numpy as np
 
+from pbdn_pymc.network.machine import Machine
+
 MOST_INPUTS = 200
 """Wider inputs are not whitened: their rows seldom determine a covariance."""
 
 RIDGE = 1e-3
+START_SPREAD = 2.0
+"""The standard deviation of the margins at which a descent starts."""
 
 
 def whitened(directions: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -37,3 +41,20 @@ def random_directions(X: np.ndarray, count: int, rng: np.random.Generator) -> np
     if X.shape[1] > MOST_INPUTS:
         return with_unit_spread(rng.normal(size=(count, X.shape[1])), X)
     return with_unit_spread(whitened(rng.normal(size=(count, len(X))) @ X, X), X)
+
+
+def through_positives(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator
+) -> Machine:
+    """Start each of `size` hyperplanes through a positive row, facing away from a negative one.
+
+    From small random weights, all hyperplanes follow one gradient and the fit can collapse.
+    """
+    X = X.astype(float)
+    positives = X[rng.choice(np.flatnonzero(y), size)]
+    others = X[y == 0] if not y.all() else X
+    away = positives - (others[rng.integers(len(others), size=size)] + others.mean(axis=0)) / 2
+    normal = START_SPREAD * with_unit_spread(whitened(away, X), X)
+    beta = np.column_stack([-(normal * positives).sum(axis=1), normal])
+    exposure = weights @ Machine(np.ones(size), beta).hidden(X)
+    return Machine(weights @ y / size / np.maximum(exposure, 1e-3 * weights.sum()), beta)

@@ -1,184 +1,158 @@
 """Training one iSHM to a point estimate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
 from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.machine import Machine, log_likelihood
-from pbdn_pymc.network.rows import CHUNK_CELLS, Matrix
-from pbdn_pymc.optimise.descent import Adam
+from pbdn_pymc.network.machine import Machine
+from pbdn_pymc.optimise.batches import Rows, importance, rows_that_fit, sample, subset
+from pbdn_pymc.optimise.descent import Descent
 from pbdn_pymc.optimise.evidence import evidence
-from pbdn_pymc.optimise.find_map import find_map, refit
-from pbdn_pymc.optimise.objective import compiled_objective
-from pbdn_pymc.optimise.pruning import Refitted, fired, paying, weakest
-from pbdn_pymc.optimise.whitening import whitened, with_unit_spread
+from pbdn_pymc.optimise.pruning import fired, weakest
+from pbdn_pymc.optimise.whitening import through_positives
 from pbdn_pymc.stacking.trainer import Task, Trained
 
 FIRST_B = 1.0
 """Where b is free, it starts here."""
 
-START_SPREAD = 2.0
+RATE, FULL_RATE_INPUTS = 0.1, 20
+"""Adam's first step size, and the number of inputs beyond which it is smaller."""
+
+LEAST_BATCHES = 1500
+"""The steps on up to 1,000 rows. They grow with the rows to the power 0.4."""
+
+BATCH_SIZES = (100, 256)
+
+STAGES = 6
+"""Between stages, b is estimated again and weak hyperplanes are dropped."""
+
+SAMPLE_ROWS = 3000
+"""That is done on at most this many rows."""
+
 FULL_PRICE_WIDTH = 7
-RATE = 0.1
-FULL_RATE_INPUTS = 20
-LEAST_BATCHES = 3000
-BATCH_SIZES = (100, 300)
-PRUNINGS = 8
-ATTEMPTS = 3
-SAMPLE_ROWS = 5000
+"""In a machine of this width a hyperplane must save its whole cost, and in others in proportion.
 
-PAPER_BATCHES = 4000
-PAPER_START = 0.1
+A narrow machine cannot overfit much, and would leave the next layer little to build on.
+"""
 
+READS = 8
+"""Of a table too large for memory, each sample is read about this many times before the next."""
 
-def _sample(X: Matrix, y: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return all the rows or, if they are many, a sample with at least one positive."""
-    size = min(SAMPLE_ROWS, max(100, 4 * CHUNK_CELLS // X.shape[1]))
-    if len(y) <= size:
-        return X[:], y
-    rows = np.append(np.sort(rng.integers(len(y), size=size)), y.argmax())
-    return X[rows], y[rows]
-
-
-def through_positives(X: np.ndarray, y: np.ndarray, size: int, rng: np.random.Generator) -> Machine:
-    """Start each hyperplane through a positive row, facing away from a negative one.
-
-    From small random weights, all hyperplanes follow one gradient and the fit can collapse.
-    """
-    positives = X[rng.choice(np.flatnonzero(y), size)]
-    others = X[~y] if not y.all() else X
-    away = positives - (others[rng.integers(len(others), size=size)] + others.mean(axis=0)) / 2
-    normal = START_SPREAD * with_unit_spread(whitened(away, X), X)
-    beta = np.column_stack([-(normal * positives).sum(axis=1), normal])
-    exposure = Machine(np.ones(size), beta).hidden(X).mean(axis=0)
-    return Machine(y.mean() / size / np.maximum(exposure, 1e-3), beta)
-
-
-def _prices(cost: np.ndarray) -> np.ndarray:
-    """Charge each hyperplane its Laplace cost in a wide machine, and less in a narrow one.
-
-    A narrow layer leaves the next one little to build on, and cannot overfit much.
-    """
-    return cost * len(cost) / FULL_PRICE_WIDTH
-
-
-def _first_b(prior: Prior) -> float:
-    return FIRST_B if isinstance(prior.b, tuple) else prior.b
+PAPER_BATCHES, PAPER_STAGES, PAPER_START = 4000, 8, 0.1
 
 
 @dataclass(frozen=True)
-class _PointTrainer:
+class SGDTrainer:
+    """Adam at a falling rate, which drops each hyperplane that does not pay for its weights.
+
+    Where b is free, it is `b_share` times the value that the evidence gives.
+    """
+
     prior: Prior
     max_hyperplanes: int
+    batches: int | None = None
+    batch_size: int | None = None
+    b_share: float = 1.0
 
     @property
     def runs(self) -> int:
+        """One descent makes a machine."""
         return 1
 
+    def run(self, task: Task, rng: np.random.Generator) -> Machine:
+        """Fit a machine to the rows that have weight."""
+        return self._descend(task, rng).machine
+
     def merge(self, runs: Sequence[Machine], task: Task) -> Trained:
+        """Return the one machine."""
         return Trained(runs[0])
 
+    def _descend(self, task: Task, rng: np.random.Generator) -> Descent:
+        n_rows = int(np.count_nonzero(task.weights))
+        size = self.batch_size or int(np.clip(n_rows // 20, *BATCH_SIZES))
+        most = max(size, rows_that_fit(task.inputs))
+        rows = subset(task.inputs, task.y, task.weights, most, rng)
+        descent, odds = self._start(rows, rng), rows.weights
+        for stage, rates in enumerate(self._stages(task, n_rows), 1):
+            if n_rows <= most:
+                descent.run(rows, odds, rates, size, rng)
+            else:
+                for some in np.array_split(rates, ceil(len(rates) * size / (READS * most))):
+                    rows = subset(task.inputs, task.y, task.weights, most, rng)
+                    descent.run(rows, self._odds(descent, rows), some, size, rng)
+            odds = self._odds(descent, rows)
+            self._review(descent, rows, odds, stage, rng)
+        return descent
 
-class MAPTrainer(_PointTrainer):
-    """One ``pm.find_MAP`` at full width, then pruning and refitting."""
+    def _first_b(self) -> float:
+        return FIRST_B if isinstance(self.prior.b, tuple) else self.prior.b
 
-    def run(self, task: Task, rng: np.random.Generator) -> Machine:
-        inputs, y = task.inputs, task.y
-        X, objective = inputs[:], compiled_objective(self.prior, self.max_hyperplanes)
+    def _start(self, rows: Rows, rng: np.random.Generator) -> Descent:
+        some = subset(*rows, SAMPLE_ROWS, rng)
+        start = through_positives(*some, self.max_hyperplanes, rng)
+        return Descent(start, self._first_b(), self.prior)
 
-        def refitted(machine: Machine) -> Refitted:
-            b, cost = evidence(machine, X, 1.0, self.prior)
-            machine = refit(objective, machine, b, X, y)
-            return Refitted(machine, -log_likelihood(machine.rate(X), y).sum(), _prices(cost))
-
-        start = through_positives(X, y, self.max_hyperplanes, rng)
-        found = find_map(replace(self.prior, b=_first_b(self.prior)), start, X, y)
-        found = found if _is_finite(found) else start
-        return paying(found.active(X[y]), X, y, refitted)
-
-
-@dataclass(frozen=True)
-class SGDTrainer(_PointTrainer):
-    """Adam at a falling rate, pruned by the paper's rule and by each hyperplane's worth."""
-
-    batches: int | None
-    batch_size: int | None
-
-    def run(self, task: Task, rng: np.random.Generator) -> Machine:
-        inputs, y = task.inputs, task.y
-        X = inputs[:] if len(y) * inputs.shape[1] <= 2 * CHUNK_CELLS else inputs
-        rates = self._rates(len(y), len(inputs.below) + 1, inputs.shape[1])
-        for attempt in range(ATTEMPTS):
-            with np.errstate(all="ignore"):
-                machine = self._descend(X, y, rates / 10**attempt, rng)
-            if machine is not None:
-                return machine
-        raise ValueError(
-            f"SGD diverged {ATTEMPTS} times, at ever smaller rates. Use a tighter prior, or "
-            'inference="gibbs".'
-        )
-
-    def _descend(
-        self, X: Matrix, y: np.ndarray, rates: np.ndarray, rng: np.random.Generator
-    ) -> Machine | None:
-        sample = _sample(X, y, rng)
-        adam = self._start(*sample, rng)
-        b = np.full(self.max_hyperplanes, _first_b(self.prior))
-        size = self.batch_size or int(np.clip(len(y) // 20, *BATCH_SIZES))
-        stages = np.array_split(rates, min(PRUNINGS, len(rates)))
-        for stage, stage_rates in enumerate(stages, 1):
-            adam.descend(X, y, b, stage_rates, size, rng)
-            if not _is_finite(adam.machine):
-                return None
-            adam.keep(fired(adam.machine, X, y, rng))
-            if stage < len(stages):
-                b = self._review(adam, *sample, len(y), stage > 1)
-        return adam.machine
-
-    def _rates(self, n_rows: int, depth: int, n_inputs: int) -> np.ndarray:
+    def _stages(self, task: Task, n_rows: int) -> list[np.ndarray]:
+        """Return the step sizes, an array for each stage."""
         count = self.batches or int(LEAST_BATCHES * max(1.0, n_rows / 1000) ** 0.4)
-        rate = RATE * min(1.0, FULL_RATE_INPUTS / n_inputs) ** 0.7
-        return rate * (1 + np.cos(np.pi * np.arange(count) / count)) / 2
+        rate = RATE * min(1.0, FULL_RATE_INPUTS / task.inputs.shape[1]) ** 0.7
+        rates = rate * (1 + np.cos(np.pi * np.arange(count) / count)) / 2
+        return np.array_split(rates, min(STAGES, count))
 
-    def _start(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Adam:
-        start = through_positives(X, y, self.max_hyperplanes, rng)
-        return Adam(compiled_objective(self.prior, self.max_hyperplanes), start)
+    def _odds(self, descent: Descent, rows: Rows) -> np.ndarray:
+        """Return the odds with which batches draw each row."""
+        return importance(descent.machine, rows)
 
     def _review(
-        self, adam: Adam, X: np.ndarray, y: np.ndarray, n_rows: int, prune: bool
-    ) -> np.ndarray:
-        """Drop the hyperplanes that do not pay their price on the sample, and return b."""
-        b, cost = evidence(adam.machine, X, n_rows / len(y), self.prior)
-        while prune and len(b) > 1:
-            index, r, lost = weakest(adam.machine, X, y)
-            if lost > _prices(cost)[index]:
+        self, descent: Descent, rows: Rows, odds: np.ndarray, stage: int, rng: np.random.Generator
+    ) -> None:
+        """Set b after each stage but the last and, from the second on, drop weak hyperplanes."""
+        if stage == STAGES:
+            return
+        some = sample(rows, odds, SAMPLE_ROWS, rng)
+        b, costs = evidence(descent.machine, some.X, some.weights, self.prior)
+        descent.b = b * self.b_share if isinstance(self.prior.b, tuple) else b
+        while stage > 1 and len(costs) > 1:
+            index, r, lost = weakest(descent.machine, *some)
+            if lost > costs[index] * len(costs) / FULL_PRICE_WIDTH:
                 break
-            others = np.delete(np.arange(len(b)), index)
-            adam.keep(others, r)
-            b, cost = b[others], cost[others]
-        return b
+            descent.keep(np.delete(np.arange(len(costs)), index), r)
+            costs = np.delete(costs, index)
+
+
+class MAPTrainer(SGDTrainer):
+    """Finds the width and b as `SGDTrainer` does, then the mode on all rows by ``pm.find_MAP``."""
+
+    def run(self, task: Task, rng: np.random.Generator) -> Machine:
+        """Fit a machine to the rows that have weight."""
+        from pbdn_pymc.optimise.find_map import find_map  # SGD does without PyMC's slow import
+
+        used = np.flatnonzero(task.weights)
+        rows = Rows(task.inputs[used], task.y[used], task.weights[used])
+        return find_map(self._descend(task, rng), rows)
 
 
 class PaperSGDTrainer(SGDTrainer):
     """The steps, start and pruning that reproduce the paper's figures."""
 
-    def _rates(self, n_rows: int, depth: int, n_inputs: int) -> np.ndarray:
-        return np.full(self.batches or PAPER_BATCHES, 0.05 / (4 + depth))
-
-    def _start(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> Adam:
-        drawn = PAPER_START * rng.standard_normal((self.max_hyperplanes, X.shape[1] + 2))
+    def _start(self, rows: Rows, rng: np.random.Generator) -> Descent:
+        drawn = PAPER_START * rng.standard_normal((self.max_hyperplanes, rows.X.shape[1] + 2))
         start = Machine(np.exp(drawn[:, 0]), drawn[:, 1:])
-        return Adam(compiled_objective(self.prior, self.max_hyperplanes), start, in_logs=False)
+        return Descent(start, self._first_b(), self.prior, in_logs=False)
+
+    def _stages(self, task: Task, n_rows: int) -> list[np.ndarray]:
+        rates = np.full(self.batches or PAPER_BATCHES, 0.05 / (5 + len(task.inputs.below)))
+        return np.array_split(rates, min(PAPER_STAGES, len(rates)))
+
+    def _odds(self, descent: Descent, rows: Rows) -> np.ndarray:
+        return rows.weights
 
     def _review(
-        self, adam: Adam, X: np.ndarray, y: np.ndarray, n_rows: int, prune: bool
-    ) -> np.ndarray:
+        self, descent: Descent, rows: Rows, odds: np.ndarray, stage: int, rng: np.random.Generator
+    ) -> None:
         """Prune by the Bernoulli rule alone, and restart Adam as the author's script does."""
-        adam.restart()
-        return np.full(len(adam.table), _first_b(self.prior))
-
-
-def _is_finite(machine: Machine) -> bool:
-    return bool(np.isfinite(machine.r).all() and np.isfinite(machine.beta).all())
+        descent.keep(fired(descent.machine, rows.X, rows.y > 0, rng))
+        descent.restart()

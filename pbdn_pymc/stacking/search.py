@@ -5,6 +5,12 @@ from dataclasses import dataclass, replace
 
 from pbdn_pymc.network.stack import Stack
 
+HELD_OUT = "held_out_log_likelihood"
+"""The score of a point estimate on rows that it has not seen."""
+
+LEAST_GAIN, CLEAR_GAIN = 0.02, 0.06
+"""A layer must cut the held-out loss by the first share or, against the criterion, the second."""
+
 
 @dataclass(frozen=True)
 class Search:
@@ -31,13 +37,21 @@ class Search:
 
     def _with_depth(self, stack: Stack) -> Stack:
         """Return the stack with its depth chosen among the layers that it has."""
-        values = [each[self.criterion] for each in stack.scores[: len(stack.layers)]]
-        if self.depth is not None or not values:
-            return replace(stack, depth=min(self.depth or 0, len(values)))
+        scores = stack.scores[: len(stack.layers)]
+        if self.depth is not None or not scores:
+            return replace(stack, depth=min(self.depth or 0, len(scores)))
         depth = 1
-        while depth < min(len(values), self.max_depth) and values[depth] < values[depth - 1]:
+        while depth < min(len(scores), self.max_depth) and self._improves(*scores[depth - 1 :][:2]):
             depth += 1
         return replace(stack, depth=depth)
+
+    def _improves(self, lower: dict[str, float], upper: dict[str, float]) -> bool:
+        falls = upper[self.criterion] < lower[self.criterion]
+        if HELD_OUT not in lower or HELD_OUT not in upper:
+            return falls
+        # The extra nat stops the search where the rows are already predicted almost perfectly.
+        needed = 1.0 - lower[HELD_OUT] * (LEAST_GAIN if falls else CLEAR_GAIN)
+        return upper[HELD_OUT] - lower[HELD_OUT] > needed
 
     def _needs_layer(self, stack: Stack) -> bool:
         return len(stack.layers) < (self.depth or min(self.max_depth, stack.depth + 1))

@@ -5,18 +5,26 @@ import tracemalloc
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import sparse, special
+from joblib import parallel_config
+from scipy import sparse
 from sklearn.datasets import make_circles
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
 
 import pbdn_pymc as pb
+from pbdn_pymc.kernels.point_estimate import loss_and_slope
 from pbdn_pymc.network import rows
+from pbdn_pymc.network.layers import LayerInputs
 from pbdn_pymc.network.machine import Machine, probability
-from pbdn_pymc.optimise import objective
-from pbdn_pymc.optimise.descent import Adam
+from pbdn_pymc.optimise import batches
+from pbdn_pymc.optimise.descent import Descent
+from pbdn_pymc.optimise.evidence import evidence
+from pbdn_pymc.optimise.find_map import _NUMPY, find_map
 from pbdn_pymc.optimise.projection import project
 from pbdn_pymc.optimise.pruning import fired
-from pbdn_pymc.stacking import optimised
+from pbdn_pymc.stacking import validated
+from pbdn_pymc.stacking.optimised import MAPTrainer, SGDTrainer
+from pbdn_pymc.stacking.trainer import Task
 
 X, y = make_circles(300, noise=0.1, factor=0.4, random_state=0)
 X_TEST, Y_TEST = make_circles(1000, noise=0.1, factor=0.4, random_state=1)
@@ -26,29 +34,78 @@ def sgd(**options):
     return pb.PBDNClassifier("sgd", **{"batches": 400, "random_state": 0} | options)
 
 
-def formula(table, weight, b):
-    """Equation for gamma0 = c0 = alpha_shape = 1 and a truncation of 20, and its gradient."""
-    r, beta, ones = np.exp(table[:, 0]), table[:, 1:], np.column_stack([np.ones(len(X)), X])
-    psi = ones @ beta.T
-    rate = np.logaddexp(0, psi) @ r
-    value = (r - np.log(r) / 20).sum() + 1.5 * np.log1p(beta**2 / (2 * b[:, None])).sum()
-    value += weight * np.where(y, -np.log(-np.expm1(-rate)), rate).sum()
-    by_rate = weight * np.where(y, -1 / np.expm1(rate), 1.0)
-    by_log_r = r - 1 / 20 + r * (by_rate @ np.logaddexp(0, psi))
-    by_beta = (special.expit(psi) * r * by_rate[:, None]).T @ ones
-    return value, np.column_stack([by_log_r, by_beta + 3 * beta / (2 * b[:, None] + beta**2)])
+def test_the_kernel_is_the_declared_density_and_its_gradient():
+    rng, prior = np.random.default_rng(0), pb.Prior(gamma0=2.0, c0=0.7, alpha_shape=1.5)
+    inputs, labels = X_TEST[:700].astype(np.float32), Y_TEST[:700]  # more than one block
+    weights, b = rng.exponential(size=700), 0.5 + rng.random(5)
+    model = pb.ishm_model(inputs, labels, weights=weights, max_hyperplanes=5, prior=prior)
+    density = model.compile_logp(mode=_NUMPY)
+    gradient = model.compile_dlogp([model["log_r"], model["beta_raw"]], mode=_NUMPY)
+    terms, constants = Descent(Machine(np.ones(5), np.ones((5, 3))), 1.0, prior).prior, []
+    for table in rng.normal(size=(3, 5, 4)):
+        raw = table[:, 1:] / np.sqrt(b)[:, None]
+        point = {"log_r": table[:, 0], "b_log__": np.log(b), "beta_raw": raw}
+        loss, slope = loss_and_slope(inputs, labels * 1.0, weights, table, b, terms)
+        by_raw = slope[:, 1:] * np.sqrt(b)[:, None]
+        np.testing.assert_allclose(np.append(slope[:, 0], by_raw), -gradient(point), atol=1e-3)
+        constants.append(loss + density(point))
+    assert np.ptp(constants) < 1e-3
 
 
-@pytest.mark.parametrize("width", [1, 5])
-def test_the_objective_and_its_gradient_are_the_formula(width):
-    rng, compiled = np.random.default_rng(0), objective.compiled_objective(pb.Prior(), 20)
-    b, constants = 0.5 + rng.random(width), []
-    for table in rng.normal(size=(3, width, 4)):
-        value, slope = compiled(X, y.astype(np.int32), np.array(7.0), b, table)
-        expected, gradient = formula(table, 7.0, b)
-        np.testing.assert_allclose(slope, gradient, rtol=1e-7)
-        constants.append(value - expected)
-    assert np.ptp(constants) < 1e-6
+def test_samples_stand_for_the_table_and_hold_its_rare_label():
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.normal(size=(20_000, 1)), np.arange(20_000) < 3
+    weights = np.where(np.arange(20_000) % 4 == 3, 0, np.exp(inputs[:, 0]))
+    some = batches.subset(inputs, labels, weights, 2000, rng)
+    assert some.y.sum() == 3 and len(some.y) <= 2000
+    assert some.weights @ some.y == pytest.approx(weights[:3].sum(), rel=0.01)
+    assert some.weights.sum() == pytest.approx(weights.sum(), rel=0.01)
+    assert some.weights @ some.X[:, 0] == pytest.approx(weights @ inputs[:, 0], rel=0.1)
+
+
+@pytest.mark.parametrize("trainer", [SGDTrainer, MAPTrainer])
+def test_a_trainer_fits_the_weighted_share_of_each_label(trainer):
+    inputs, labels = np.tile([[-1.0], [1.0]], (200, 1)), np.arange(400) % 4 < 2
+    weights = np.tile([9.0, 1.0, 1.0, 3.0], 100) * (np.arange(400) < 360)
+    labels[360:] = False  # these rows have no weight
+    task = Task(LayerInputs(inputs, ()), labels, weights, np.arange(400))
+    machine = trainer(pb.Prior(), 20).run(task, np.random.default_rng(0))
+    np.testing.assert_allclose(probability(machine.rate(inputs[:2])), [0.9, 0.25], atol=0.02)
+
+
+def test_find_map_ends_where_the_gradient_vanishes():
+    rng = np.random.default_rng(0)
+    descent = Descent(Machine(np.ones(2), rng.normal(size=(2, 3))), 1.0, pb.Prior())
+    descent.b, weights = np.array([0.3, 4.0]), rng.exponential(size=300)
+
+    def slope(machine):
+        table = np.ascontiguousarray(np.column_stack([np.log(machine.r), machine.beta]))
+        inputs = X.astype(np.float32)
+        return abs(loss_and_slope(inputs, y * 1.0, weights, table, descent.b, descent.prior)[1])
+
+    assert slope(descent.machine).max() > 10
+    assert slope(find_map(descent, batches.Rows(X, y, weights))).max() < 0.2
+
+
+@pytest.mark.parametrize("spread", [0.3, 1.0])
+def test_the_evidence_recovers_the_scale_of_the_coefficients(spread):
+    """With nearly normal coefficients that the rows determine, b is alpha_shape times their variance."""
+    rng = np.random.default_rng(0)
+    machine = Machine(np.ones(1), spread * rng.normal(size=(1, 61)))
+    prior = pb.Prior(alpha_shape=100.0, b=(1e-3, 1e-6))
+    b, _ = evidence(machine, rng.normal(size=(2000, 60)), np.full(2000, 100.0), prior)
+    assert b[0] == pytest.approx(100 * np.mean(machine.beta**2), rel=0.3)
+
+
+def test_the_evidence_charges_the_occam_factor_of_logistic_regression():
+    rng, prior = np.random.default_rng(0), pb.Prior(alpha_shape=1e4, b=2e4)  # Normal(0, 2)
+    beta, weights = rng.normal(size=3), rng.exponential(size=300)
+    design = np.column_stack([np.ones(300), X])
+    p = 1 / (1 + np.exp(-design @ beta))
+    fisher = design.T @ (design * (weights * p * (1 - p))[:, None])
+    expected = beta @ beta / 4 + np.linalg.slogdet(np.eye(3) + 2 * fisher)[1] / 2
+    b, cost = evidence(Machine(np.ones(1), beta[None]), X, weights, prior)
+    assert b[0] == 2e4 and cost[0] == pytest.approx(expected, rel=1e-3)
 
 
 def planted():
@@ -76,20 +133,60 @@ def test_refitting_drops_dead_and_repeated_hyperplanes():
     np.testing.assert_allclose(probability(found.rate(inputs)), target, atol=0.01)
 
 
-def test_map_calls_find_map_once_for_each_machine(monkeypatch):
+def test_map_calls_find_map_once_for_each_machine_and_leaves_an_open_model_alone(monkeypatch):
     calls, real = [], pm.find_MAP
     monkeypatch.setattr(pm, "find_MAP", lambda **options: calls.append(1) or real(**options))
-    model = pb.PBDNClassifier("map", depth=1, random_state=0).fit(X, y)
-    assert len(calls) == 2
+    with pm.Model() as mine:
+        model = pb.PBDNClassifier("map", depth=1, random_state=0).fit(X, y)
+    assert len(calls) == 2 and not mine.named_vars
     assert model.score(X_TEST, Y_TEST) > 0.97 and model.widths_[0] <= 8
 
 
-def test_sgd_compiles_once_for_all_layers_widths_and_fits():
-    sgd(depth=1).fit(X[:50, :1], y[:50] | (X[:50, 0] > 0))
-    compilations = objective._compile.cache_info().misses
-    model = sgd(depth=2).fit(X, y)
-    assert objective._compile.cache_info().misses == compilations
-    assert model.score(X_TEST, Y_TEST) > 0.97
+@pytest.mark.filterwarnings("ignore:The fit is hardly better")
+@pytest.mark.parametrize(("inference", "depth"), [("map", 1), ("sgd", None), ("sgd", 3)])
+def test_noise_is_predicted_as_a_coin_would(inference, depth):
+    rng = np.random.default_rng(2)
+    inputs, labels = rng.normal(size=(1700, 50)), rng.integers(2, size=1700)
+    model = pb.PBDNClassifier(inference, depth=depth, random_state=0)
+    model.fit(inputs[:200], labels[:200])
+    assert log_loss(labels[200:], model.predict_proba(inputs[200:])) < 0.72
+    assert model.depth_ == (depth or 1)
+
+
+def test_noisy_copies_are_held_out_with_their_group():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(2100, 10))
+    labels, groups = rng.logistic(size=2100) < inputs[:, 0], np.arange(100).repeat(5)
+    copies = inputs[groups] + rng.normal(0, 0.01, (500, 10))
+    grouped, loose = (
+        log_loss(
+            labels[100:], sgd().fit(copies, labels[groups], **given).predict_proba(inputs[100:])
+        )
+        for given in ({"groups": groups}, {})
+    )
+    assert grouped < 0.69 < loose
+
+
+@pytest.mark.parametrize("long_table", [100, 20_000], ids=["one hold-out", "pilots"])
+def test_held_out_rows_buy_the_depth_that_spirals_need(long_table, monkeypatch):
+    monkeypatch.setattr(validated, "LONG_TABLE", long_table)
+    model = pb.PBDNClassifier("sgd", random_state=0).fit(*pb.two_spirals(1000, 0))
+    inputs, labels = pb.two_spirals(1000, 1)
+    assert model.depth_ >= 3 and model.score(inputs, labels) > 0.9
+    estimate = -model.selection_["held_out_log_likelihood"][model.depth_ - 1] / 1000
+    assert estimate == pytest.approx(log_loss(labels, model.predict_proba(inputs)), abs=0.15)
+
+
+def test_a_warm_start_and_more_jobs_give_the_same_layers():
+    whole = sgd(depth=2).fit(X, y)
+    resumed = sgd(depth=1, warm_start=True).fit(X, y).set_params(depth=2, n_jobs=2)
+    with parallel_config("threading"):
+        resumed.fit(X, y)
+    np.testing.assert_array_equal(resumed.predict_proba(X_TEST), whole.predict_proba(X_TEST))
+
+
+def test_one_row_of_each_class_is_enough():
+    assert sgd().fit([[-1.0], [1.0]], [0, 1]).predict([[-1.0], [1.0]]).tolist() == [0, 1]
 
 
 def test_the_papers_sgd_learns():
@@ -108,7 +205,7 @@ def test_storage_does_not_change_the_fit(tmp_path):
 
 def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
-    monkeypatch.setattr(optimised, "CHUNK_CELLS", 2**14)
+    monkeypatch.setattr(batches, "HELD_CELLS", 2**17)
     table = np.random.default_rng(0).standard_normal((40_000, 100), np.float32)
     model = sgd(depth=2, batches=1000).fit(X, y)
     tracemalloc.start()
@@ -116,28 +213,7 @@ def test_sgd_never_copies_the_table(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < table.nbytes / 2
-
-
-def diverging(monkeypatch, times):
-    real, left = Adam.descend, [times]
-
-    def descend(adam, *arguments):
-        real(adam, *arguments)
-        left[0] -= 1
-        adam.table[0] *= np.nan if left[0] >= 0 else 1
-
-    monkeypatch.setattr(Adam, "descend", descend)
-
-
-def test_a_diverged_descent_starts_again(monkeypatch):
-    diverging(monkeypatch, 1)
-    assert sgd(depth=1, batches=1500).fit(X, y).score(X_TEST, Y_TEST) > 0.9
-
-
-def test_a_descent_that_always_diverges_says_so(monkeypatch):
-    diverging(monkeypatch, np.inf)
-    with pytest.raises(ValueError, match="diverged"):
-        sgd().fit(X, y)
+    assert model.score(table, table[:, 0] > 0) > 0.98
 
 
 def test_a_constant_fit_says_so():
