@@ -5,10 +5,11 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 import duckdb
 import pandas as pd
+from fsspec.implementations.memory import MemoryFileSystem
 
 from pbdn_pymc.cli.header import LAYOUT_HINT, LINES_SEARCHED, header_position
 
@@ -44,7 +45,7 @@ def read_delimited(args: argparse.Namespace, wanted: Sequence[str]) -> tuple[pd.
         sample = _first_rows(lines)
         separator = args.sep or str(_query(_SNIFF, sample).iloc[0, 0])
         rows = _parse(lines, separator, sample[0].count(separator) + _SPARE_COLUMNS)
-    except duckdb.Error as error:
+    except duckdb.InvalidInputException as error:
         cause = _cause(error, first_row)
         raise ValueError(f"{args.data} is not a regular table: {cause} {LAYOUT_HINT}") from None
     rows = rows.set_axis(rows.index + first_row)
@@ -65,12 +66,16 @@ def _text(args: argparse.Namespace) -> str:
 
 
 def _query(sql: str, lines: Sequence[str], **values: object) -> pd.DataFrame:
-    """Run a query on the lines, which DuckDB can only read from a file."""
-    with TemporaryDirectory() as folder, duckdb.connect() as database:
-        path = Path(folder, "table.csv")
-        size = path.write_bytes("\n".join(lines).encode())
-        values |= {"path": str(path), "longest": max(size + 2, 2**16)}
-        return database.sql(sql, params=values).to_arrow_table().to_pandas()
+    """Run a query on the lines. DuckDB reads only files, so they become one in memory."""
+    content, memory, path = "\n".join(lines).encode(), MemoryFileSystem(), f"memory://{uuid4()}"
+    memory.pipe(path, content)
+    values |= {"path": path, "longest": max(len(content) + 2, 2**16)}
+    try:
+        with duckdb.connect() as database:
+            database.register_filesystem(memory)
+            return database.sql(sql, params=values).to_arrow_table().to_pandas()
+    finally:
+        memory.rm(path)
 
 
 def _first_rows(lines: Sequence[str]) -> list[str]:

@@ -29,9 +29,12 @@ def in_plain_notation(
     }
     declared = {mark for mark in (args.decimal, _OTHER_MARK.get(args.thousands)) if mark}
     in_file = set().union(*map(_evident_marks, readings.values()))
+    separator = table.attrs.get("separator", ",")
+    if separator == "," and in_file:  # here a column of "1,2" is too little to overrule the point
+        in_file.add(".")
     for position, found in readings.items():
         marks = declared or _evident_marks(found) or in_file
-        numbers = _chosen(found, marks, columns[position], table.attrs.get("separator", ","), args)
+        numbers = _chosen(found, marks, columns[position], separator, args)
         columns[position] = _with_gaps(columns[position].mask(numbers.notna(), numbers), args)
     return pd.concat(columns, axis="columns") if columns else table
 

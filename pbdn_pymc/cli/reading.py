@@ -89,7 +89,7 @@ def _under_header(rows: pd.DataFrame) -> pd.DataFrame:
 def _refuse_other_rows(table: pd.DataFrame, path: Path) -> None:
     """Refuse a second header, or a last row whose label makes it a total."""
     repeated = table.index[(table.iloc[:, :5].astype("str") == table.columns[:5]).all(axis=1)]
-    if len(repeated) and table.shape[1] > 1:
+    if len(repeated) and table.shape[1] > 1 and not table.columns[0].isdecimal():
         raise ValueError(f"{path}, row {repeated[0]} repeats the header. Remove it.")
     for _, column in table.iloc[:, :2].items():
         label = str(column.iloc[-1])
