@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.explain.columns import columns_of
+from pbdn_pymc.explain.columns import columns_of, typical_row
 from pbdn_pymc.explain.contributions import contributions, reasons
 from pbdn_pymc.explain.effects import effects
 from pbdn_pymc.explain.importance import importance
@@ -25,8 +25,9 @@ class Explaining:
         classes = getattr(self, "classes_", None)
         outputs = None if classes is None else pd.Index(classes, name="class", tupleize_cols=False)
         quantity = "prediction" if classes is None else "probability"
-        columns, average = columns_of(self.encoder_), self._average_row()
-        return Response(self._response_draws, self._read, columns, average, outputs, quantity)
+        columns = columns_of(self.encoder_)
+        typical = typical_row(columns, self._average_row())
+        return Response(self._response_draws, self._read, columns, typical, outputs, quantity)
 
     def effects(
         self,
@@ -99,7 +100,7 @@ class Explaining:
         label : optional
             The class to explain. By default the second of two, or each row's predicted class.
         background : table, optional
-            Rows to compare with. By default, the average training row.
+            Rows to compare with. By default one, with mean numbers and the commonest categories.
         orders : int, optional
             The number of random orders of the columns, where there are more than 7 columns.
 

@@ -1,5 +1,6 @@
 """The user's columns: which features each becomes, and the values at which to try it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,6 +118,23 @@ def columns_of(encoder: TableEncoder) -> tuple[Column, ...]:
 def plain_columns(names: Any) -> tuple[Column, ...]:
     """List columns that are each one feature."""
     return tuple(Column(str(name), at, slice(at, at + 1)) for at, name in enumerate(names))
+
+
+def typical_row(columns: Sequence[Column], average: np.ndarray) -> np.ndarray:
+    """Return the features of a row with mean numbers, the commonest categories and no gaps.
+
+    The average of the features would be a blend of categories, which no row can be, so the data
+    would say little about its prediction.
+    """
+    row = np.array(average, dtype=np.float64)
+    for column in columns:
+        own = row[column.features]
+        if isinstance(column.encoding, CategoryColumn):
+            shares = column.encoding.shares
+            own[:] = (np.arange(len(shares)) == np.argmax(shares))[-len(own) :]
+        else:
+            own[1:] = 0.0  # the flag of a gap, if the column has one
+    return row
 
 
 def take_rows(X: Any, rows: Any) -> Any:

@@ -42,10 +42,12 @@ def contributions(
 ) -> pd.DataFrame:
     """Split each row's prediction among the columns, by Shapley values.
 
-    A column that is left out of a coalition takes its value in the average training row
-    (baseline Shapley), or in the rows of `background` (interventional Shapley). The values are
-    exact up to 7 columns. With more, they are averages over random orders of the columns. They
-    always sum to the prediction, and a row's values do not depend on the other rows of X.
+    A column that is left out of a coalition takes its value in a typical training row (baseline
+    Shapley), or in the rows of `background` (interventional Shapley). The typical row has the
+    mean of each number and the commonest level of each category.
+
+    The values are exact up to 7 columns. With more, they are averages over random orders of the
+    columns. They always sum to the prediction, and never depend on the other rows of X.
 
     Parameters
     ----------
@@ -59,8 +61,8 @@ def contributions(
     background : table, optional
         Rows to compare with, of which at most 100 are used. The time grows with their number.
     orders : int, optional
-        The number of random orders. By default 768 divided by the number of columns. Once there
-        are as many steps in these orders as there are coalitions, all coalitions are used.
+        The number of random orders. By default 768 divided by the number of columns. More are
+        slower and closer, and enough of them give the exact values.
     name, link : optional
         As in `effects`.
 
@@ -68,7 +70,7 @@ def contributions(
     -------
     pandas.DataFrame
         Indexed like X, with a column for each of the model's and one for the "baseline", which
-        is the prediction of the average row or the background's mean prediction.
+        is the prediction of the typical row or the background's mean prediction.
     """
     response = response_of(model, name, link)
     parts = _explained(response, response.read(X), label, background, orders)
@@ -189,8 +191,8 @@ def _references(response: Response, background: Any) -> np.ndarray:
     if background is not None:
         matrix = response.read(background)
         return dense(matrix[sample_of(matrix.shape[0], MOST_BACKGROUND)])
-    if response.average_row is None:
+    if response.typical_row is None:
         raise ValueError(
             "idata does not hold the training rows, so pass rows to compare with as background=."
         )
-    return response.average_row[None]
+    return response.typical_row[None]

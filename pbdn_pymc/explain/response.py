@@ -41,8 +41,8 @@ class Response:
         Turns the user's table into features.
     columns : tuple of Column
         The user's columns, in their order.
-    average_row : ndarray of shape (features,), or None
-        The mean of the training rows, where it is known.
+    typical_row : ndarray of shape (features,), or None
+        A row like the training rows, where one is known.
     outputs : pandas.Index or None
         The label of each output. None if the prediction is one number.
     quantity : str
@@ -52,7 +52,7 @@ class Response:
     draws: Callable[[Matrix, int | None], np.ndarray]
     read: Callable[[Any], Matrix]
     columns: tuple[Column, ...]
-    average_row: np.ndarray | None
+    typical_row: np.ndarray | None
     outputs: pd.Index | None
     quantity: str
 

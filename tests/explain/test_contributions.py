@@ -33,11 +33,14 @@ def test_contributions_are_the_exact_shapley_values_of_the_users_columns(three, 
     assert found["name"] == 0
 
 
-def test_the_default_baseline_is_the_average_training_row(linear, people):
+def test_the_default_baseline_has_mean_numbers_and_the_commonest_categories(linear, people):
     table = linear.contributions(people)
     assert list(table.columns) == [*people.columns, "baseline"] and table.index.equals(people.index)
     assert_allclose(table["age"], (people["age"] - people["age"].mean()) / 10)
-    assert_allclose(table["baseline"], linear.predict(people).mean())
+    assert (table["town"][people["town"] == people["town"].mode()[0]] == 0).all()
+    means = {"age": people["age"].mean(), "smokes": people["smokes"].mean(), "income": 30.0}
+    typical = people.assign(town=people["town"].mode()[0], **means)
+    assert_allclose(table["baseline"], linear.predict(typical).mean())
 
 
 def test_a_row_sums_to_the_probability_of_the_class_that_it_explains(binary, three, people):
