@@ -44,7 +44,7 @@ class DrawnNetwork:
     def own(self, rows: Matrix) -> np.ndarray:
         """Return each side's probability of its own class (rows, draws, classes)."""
         rates = self.sums @ forward(self.layers, rows)[-1].T
-        return probability(rates).reshape(self.n_sides, -1, rows.shape[0]).T
+        return probability(rates.reshape(self.n_sides, -1, rows.shape[0]).T)
 
 
 @dataclass(frozen=True)

@@ -95,13 +95,18 @@ def _reconciled(own: np.ndarray) -> np.ndarray:
     Dividing by the sum would take most from the surest side, and leave it underconfident.
     """
     own = own.clip(1e-100, 1 - 1e-12)
-    odds = own / (1.0 - own)
-    ranked = np.sort(odds, axis=-1)
-    # Newton's method starts from the factor that is exact for two sides.
-    odds /= np.sqrt(ranked[..., -1:] * ranked[..., :-1].sum(axis=-1, keepdims=True))
-    for _ in range(NEWTON_STEPS):
-        p = odds / (1.0 + odds)
-        excess = p.sum(axis=-1, keepdims=True) - 1.0
-        odds *= np.exp(-excess / ((p * (1.0 - p)).sum(axis=-1, keepdims=True) + 1e-12))
-    p = odds / (1.0 + odds)
-    return p / p.sum(axis=-1, keepdims=True)
+    against = (1.0 - own) / own  # a side's probability is factor / (factor + against)
+    # Newton's method, on the factor's log, starts from the factor that is exact for two sides.
+    surest = against.min(axis=-1, keepdims=True)
+    is_surest = against == surest
+    ties = is_surest.sum(axis=-1, keepdims=True) - 1
+    factor = np.sqrt(surest / ((~is_surest / against).sum(axis=-1, keepdims=True) + ties / surest))
+    p = own
+    for _ in range(NEWTON_STEPS + 1):
+        np.divide(factor, np.add(factor, against, out=p), out=p)
+        total = p.sum(axis=-1, keepdims=True)
+        if np.abs(total - 1.0).max() < 1e-12:
+            break
+        slope = total - np.einsum("...c,...c->...", p, p)[..., None]
+        factor *= np.exp((1.0 - total) / (slope + 1e-12))
+    return np.divide(p, total, out=p)

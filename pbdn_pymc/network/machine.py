@@ -14,10 +14,14 @@ FEW_CELLS, FEW_ROWS = 2048, 10
 """So small an array goes through NumPy, so that predicting a few rows does not import numba."""
 
 
+def _is_small(values: np.ndarray) -> bool:
+    return values.size < FEW_CELLS or (len(values) <= FEW_ROWS and values.size < 32 * FEW_CELLS)
+
+
 def softplus(psi: np.ndarray) -> np.ndarray:
     """Return ln(1 + exp(psi)), which is never exactly zero."""
     psi = np.asarray(psi, dtype=np.float64)
-    if psi.size < FEW_CELLS or (len(psi) <= FEW_ROWS and psi.size < 32 * FEW_CELLS):
+    if _is_small(psi):
         return np.logaddexp(0.0, np.maximum(psi, -300.0))
     from pbdn_pymc.kernels.elementary import fill_softplus
 
@@ -28,7 +32,14 @@ def softplus(psi: np.ndarray) -> np.ndarray:
 
 def probability(rate: np.ndarray) -> np.ndarray:
     """Return 1 - exp(-rate), the probability of at least one event."""
-    return -np.expm1(-rate)
+    rate = np.asarray(rate, dtype=np.float64)
+    if _is_small(rate):
+        return -np.expm1(-rate)
+    from pbdn_pymc.kernels.events import fill_probability
+
+    out = np.empty_like(rate)
+    fill_probability(rate.ravel("K"), out.ravel("K"))
+    return out
 
 
 def log_likelihood(rate: np.ndarray, y: np.ndarray) -> np.ndarray:

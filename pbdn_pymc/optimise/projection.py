@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 
 from pbdn_pymc.network.heads import Linear, NoisyOr
 from pbdn_pymc.network.layers import Layer, forward, read_levels
-from pbdn_pymc.network.machine import Machine
+from pbdn_pymc.network.machine import Machine, probability
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.network.stack import Network
 from pbdn_pymc.optimise.head_losses import CrossEntropy, Deviance
@@ -62,7 +62,7 @@ class Objective:
         found = [loss(arrays[depth + t], levels[t + 1]) for t, loss in enumerate(self.losses)]
         slopes = [by_hidden for _, by_hidden, _ in found]
         for t in reversed(range(depth)):
-            slopes[t] *= _softplus_slope(levels[t + 1])
+            slopes[t] *= probability(levels[t + 1])  # the slope of softplus
             end = layers[t].weights.shape[1]
             for level in reversed(read_levels(range(t + 1))):
                 start = end - levels[level].shape[1]
@@ -82,12 +82,6 @@ class Objective:
             loss += PENALTY * np.log(spread / PENALTY_SCALE**2).sum()
             gradient[t] = by_beta + 2 * PENALTY * arrays[t] / spread
         return loss, gradient
-
-
-def _softplus_slope(hidden: np.ndarray) -> np.ndarray:
-    """Return 1 - exp(-hidden), through single-precision tanh, which NumPy computes far faster."""
-    half = np.tanh(hidden / 2, dtype=np.float32)
-    return 2 * half / (1 + half)
 
 
 def _minimised(objective: Objective, steps: int, least_gain: float) -> tuple[Network, float]:
