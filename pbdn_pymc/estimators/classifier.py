@@ -83,7 +83,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
     selection_ : pandas.DataFrame
         A row for each depth tried: ``depth``, ``width``, the classifier's ``log_likelihood``, the
         sum over its iSHMs ``sides_log_likelihood`` on which the criteria rest, the criteria, and
-        ``chosen``.
+        ``chosen``. With "map" and "sgd", a layer must also improve ``held_out_log_likelihood``.
     fidelity_ : float or None
         The share of the variance of `predict_proba`, over the training rows, that `compact`
         reproduces. None unless the fit was refined.

@@ -5,7 +5,7 @@ that is nearest to the posterior's mean prediction has neither fault.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -16,7 +16,7 @@ from pbdn_pymc.network.machine import Machine, probability
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.network.stack import Network
 from pbdn_pymc.optimise.head_losses import CrossEntropy, Deviance
-from pbdn_pymc.optimise.pruning import Refitted, paying
+from pbdn_pymc.optimise.pruning import weakest
 
 PENALTY, PENALTY_SCALE = 0.02, 3.0
 """A light Student-t penalty keeps coefficients finite where the target is nearly 0 or 1."""
@@ -136,15 +136,29 @@ def project_machine(
     """Fit one iSHM to probabilities (rows,), keeping the hyperplanes that save `PRICE` nats."""
     as_given = Scaling(np.zeros(inputs.shape[1]), np.ones(inputs.shape[1]))
 
-    def refit(machine: Machine) -> Refitted:
+    def refit(machine: Machine) -> tuple[Machine, float]:
         head = NoisyOr(machine.r, np.array([len(machine.r)]))
         loss = CrossEntropy(head, target[:, None], weights[:, None], sides=1.0, pooled=0.0)
         objective = Objective([Layer(as_given, machine.beta)], [loss], inputs)
         network, value = _minimised(objective, *MACHINE_EFFORT)
-        fitted = Machine(network.heads[0].r, network.layers[0].beta)
-        return Refitted(fitted, value, np.full(len(fitted.r), PRICE))
+        return Machine(network.heads[0].r, network.layers[0].beta), value
 
-    return paying(start, inputs, target, refit)
+    # A hyperplane that is cheap to lose even before a refit goes without one.
+    (machine, loss), is_fresh = refit(start), True
+    while len(machine.r) > 1:
+        index, r, lost = weakest(machine, inputs, target, weights)
+        smaller = Machine(r, np.delete(machine.beta, index, axis=0))
+        if lost < PRICE:
+            machine, is_fresh = smaller, False
+        elif not is_fresh:
+            (machine, loss), is_fresh = refit(machine), True
+        else:
+            smaller, its_loss = refit(smaller)
+            if its_loss - loss > PRICE:
+                break
+            machine, loss = smaller, its_loss
+    machine = machine if is_fresh else refit(machine)[0]
+    return machine.take(np.argsort(-(weights * target @ machine.shares(inputs)), kind="stable"))
 
 
 def project(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Network:
@@ -162,7 +176,7 @@ def project(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarr
     Returns
     -------
     Network
-        It has the same widths and kinds of head.
+        It has the same widths and kinds of head. Each class's busiest unit comes first.
     """
     target, column = np.asfortranarray(target), weights[:, None]
     losses: list[CrossEntropy | Deviance] = []
@@ -175,4 +189,22 @@ def project(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarr
             losses.append(Deviance(head, target, counts, hidden.mean(axis=0)))
         else:
             losses.append(CrossEntropy(head, target, column, EXPLAINING_WEIGHT, float(predicts)))
-    return _minimised(Objective(start.layers, losses, X), *NETWORK_EFFORT)[0]
+    network = _minimised(Objective(start.layers, losses, X), *NETWORK_EFFORT)[0]
+    is_quantity = isinstance(start.heads[-1], Linear)
+    return network if is_quantity else _busiest_first(network, X, target * column)
+
+
+def _busiest_first(network: Network[NoisyOr], X: np.ndarray, mass: np.ndarray) -> Network[NoisyOr]:
+    """Sort each side's units by how much of its class's `mass` (rows, classes) they explain."""
+    orders, layers, heads = [np.arange(X.shape[1])], [], []
+    levels = forward(network.layers, X)[1:]
+    for layer, head, hidden in zip(network.layers, network.heads, levels, strict=True):
+        inputs = np.empty(0, int)
+        for order in read_levels(orders):
+            inputs = np.append(inputs, len(inputs) + order)
+        explained = (head.shares(hidden) * mass[:, head.owners]).sum(axis=0)
+        orders.append(np.lexsort([-explained, head.owners]))
+        scaling = Scaling(layer.scaling.mean[inputs], layer.scaling.scale[inputs])
+        layers.append(Layer(scaling, layer.beta[np.ix_(orders[-1], np.append(0, 1 + inputs))]))
+        heads.append(replace(head, r=head.r[orders[-1]]))
+    return Network(tuple(layers), tuple(heads))

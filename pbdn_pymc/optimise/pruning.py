@@ -1,8 +1,5 @@
 """Finding the hyperplanes that a machine can do without."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
 from pbdn_pymc.network.machine import Machine, probability
@@ -10,14 +7,6 @@ from pbdn_pymc.network.rows import Matrix, chunks
 
 EM_STEPS = 4
 """Steps of expectation-maximisation that refit r when a hyperplane is left out."""
-
-
-class Refitted(NamedTuple):
-    """A machine at its optimum, its loss, and the nats that each hyperplane must save."""
-
-    machine: Machine
-    loss: float
-    prices: np.ndarray
 
 
 def fired(machine: Machine, X: Matrix, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,32 +45,3 @@ def weakest(
     fits = (np.log(probability(rates)) + rates) @ events - r @ exposure
     index = int(fits[:-1].argmax())
     return index, np.maximum(np.delete(r[index], index), 1e-12), float(fits[-1] - fits[index])
-
-
-def paying(
-    start: Machine,
-    X: np.ndarray,
-    target: np.ndarray,
-    refit: Callable[[Machine], Refitted],
-    weights: np.ndarray | None = None,
-) -> Machine:
-    """Drop hyperplanes and refit, for as long as the loss rises by less than their price.
-
-    One that is cheap even before a refit goes without one. The rest come back most used first.
-    """
-    weights = np.ones(len(target)) if weights is None else weights
-    (machine, loss, prices), fresh = refit(start), True
-    while len(machine.r) > 1:
-        index, r, lost = weakest(machine, X, target, weights)
-        smaller = Machine(r, np.delete(machine.beta, index, axis=0))
-        if lost < prices[index]:
-            machine, prices, fresh = smaller, np.delete(prices, index), False
-        elif not fresh:
-            (machine, loss, prices), fresh = refit(machine), True
-        else:
-            trial = refit(smaller)
-            if trial.loss - loss > prices[index]:
-                break
-            machine, loss, prices = trial
-    machine = machine if fresh else refit(machine).machine
-    return machine.take(np.argsort(-(weights * target @ machine.shares(X)), kind="stable"))

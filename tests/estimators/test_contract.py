@@ -56,7 +56,9 @@ def test_its_hidden_layer_lets_a_linear_model_in_a_pipeline_separate_circles():
 
 def test_a_grid_search_finds_that_a_ring_needs_several_hyperplanes():
     X, y = make_circles(200, noise=0.05, factor=0.5, random_state=0)
-    search = GridSearchCV(quick(refine=False), {"max_hyperplanes": [1, 10]}, cv=2, error_score="raise")
+    search = GridSearchCV(
+        quick(refine=False), {"max_hyperplanes": [1, 10]}, cv=2, error_score="raise"
+    )
     assert search.fit(X, y).best_params_ == {"max_hyperplanes": 10}
     assert search.best_score_ > 0.9
 

@@ -92,13 +92,19 @@ def test_counts_are_rates_times_exposure_and_never_negative(likelihood):
     rng = np.random.default_rng(5)
     exposure = np.exp(X[:, 1] + 0.5 * rng.normal(size=300))  # ignoring it would credit column 1
     spread = 1.0 if likelihood == "poisson" else rng.gamma(4, 1 / 4, 300)
-    model = fitted(rng.poisson(spread * exposure * np.exp(1 + X[:, 0])), likelihood, exposure=exposure)
+    model = fitted(
+        rng.poisson(spread * exposure * np.exp(1 + X[:, 0])), likelihood, exposure=exposure
+    )
     for each in (model, model.compact()):
         assert r2_score(1 + NEW[:, 0], np.log(each.predict(NEW))) > 0.93
         assert_allclose(each.predict(X, exposure), exposure * each.predict(X))
         far = each.predict(100 * NEW)
         assert (far >= 0).all() and np.isfinite(far).all()
-    assert_allclose(model.predict_draws(X, exposure).mean(["chain", "draw"]), model.predict(X, exposure), rtol=1e-5)
+    assert_allclose(
+        model.predict_draws(X, exposure).mean(["chain", "draw"]),
+        model.predict(X, exposure),
+        rtol=1e-5,
+    )
     once, tenfold = (model.predict_interval(X, kind="mean", exposure=e) for e in (None, 10))
     assert_allclose(tenfold, 10 * once)
     ends = model.predict_interval(X, exposure=exposure)

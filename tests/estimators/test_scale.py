@@ -29,7 +29,9 @@ Y = TARGETS["grade"]
 
 
 def deep(**options):
-    return pb.PBDNClassifier(**QUICK_PBDN | {"n_networks": 2, "depth": 2, "draws": 10, "tune": 10} | options)
+    return pb.PBDNClassifier(
+        **QUICK_PBDN | {"n_networks": 2, "depth": 2, "draws": 10, "tune": 10} | options
+    )
 
 
 def assert_same(model, expected):
@@ -196,7 +198,9 @@ def test_a_table_beyond_a_limit_is_refused_before_any_work(
 ):
     monkeypatch.setattr(Search, "grow", lambda *_: pytest.fail("The fit began."))
     with pytest.raises(ValueError, match=message):
-        pb.PBDNClassifier(inference).fit(sparse.eye_array(*shape, format="csr"), np.arange(shape[0]) % n_classes)
+        pb.PBDNClassifier(inference).fit(
+            sparse.eye_array(*shape, format="csr"), np.arange(shape[0]) % n_classes
+        )
 
 
 @pytest.mark.parametrize("method", ["predict_proba", "predict_interval"])

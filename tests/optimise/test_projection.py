@@ -46,7 +46,11 @@ def test_the_gradient_is_the_slope_of_the_loss(head):
     objective = Objective(start.layers, [loss] * 3, X)
     arrays = [layer.beta for layer in start.layers] + [loss.vector()] * 3
     for index, gradient in enumerate(objective(arrays)[1]):
-        step = 1e-6 * np.abs(arrays[index]).max() * np.random.default_rng(4).normal(size=gradient.shape)
+        step = (
+            1e-6
+            * np.abs(arrays[index]).max()
+            * np.random.default_rng(4).normal(size=gradient.shape)
+        )
         up, down = (
             objective([*arrays[:index], arrays[index] + each, *arrays[index + 1 :]])[0]
             for each in (step, -step)
