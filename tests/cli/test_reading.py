@@ -85,7 +85,14 @@ def test_an_ambiguous_file_names_the_option_that_fixes_it(read, content, message
     assert_clean(read(content, *options))
 
 
-@pytest.mark.parametrize("content", ["size;kind\n950;a\n2.900;b", 'size,kind\n950,a\n"2,900",b'])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "size;kind\n950;a\n2.900;b",
+        'size,kind\n950,a\n"2,900",b',
+        'size,answers,kind\n950,"1,2",a\n2.900,"2,3",b',
+    ],
+)
 def test_a_mark_that_could_be_either_is_not_guessed(read, content):
     with pytest.raises(ValueError, match="row 3: '2.900'.*ambiguous.*--decimal"):
         read(content)

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 import pbdn_pymc as pb
 from pbdn_pymc.estimators.saving import ESTIMATORS
-from pbdn_pymc.files import container
+from pbdn_pymc.files import container, format1
 from pbdn_pymc.tables.roles import ColumnWarning
 
 # Chains this short do not converge.
@@ -69,6 +69,20 @@ def test_a_format_1_model_opens_whole(path):
     assert "depth 3" in str(model.summary())
     assert pb.load(FOLDER / "format_1" / "pbdn_sgd.nc").prior == pb.Prior(1.0, 1.0, 2.0)
     assert len(pb.load(FOLDER / "format_1" / "anr_regressor.nc").history_) == 20
+
+
+@pytest.mark.parametrize("old", sorted(FOLDER.glob("format_1/*.nc")), ids=lambda old: old.stem)
+def test_what_format_1_stored_is_kept_or_recomputed(old, path):
+    stored, model = format1.read(old.read_bytes(), old), saved_again(pb.load(old), path)
+    assert model.encoder_.names == stored["encoder_"]["names"]
+    for name in stored.keys() & {"depth_", "widths_", "n_parameters_", "prediction_cost_"}:
+        assert getattr(model, name) == pytest.approx(stored[name])
+    for name in stored.keys() & {"history_", "diagnostics_"}:
+        if stored[name] is not None:
+            pd.testing.assert_frame_equal(getattr(model, name), stored[name])
+    if "selection_" in stored:
+        renamed = stored["selection_"].rename(columns={"log_likelihood": "sides_log_likelihood"})
+        pd.testing.assert_frame_equal(model.selection_.drop(columns="log_likelihood"), renamed)
 
 
 def test_unusual_labels_of_format_1_survive(path):
