@@ -54,7 +54,7 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     codes = codes_among(model.classes_, y, len(p))
     shares = p.mean(axis=0)
     rare = any_rare(shares)
-    drawn = list(range(len(shares))) if len(shares) > 2 else [shares.argmin() if rare else 1]
+    drawn = telling_classes(shares)
 
     ax = one_axes(ax)
     handles = [ax.plot([1e-12, 1], [1e-12, 1], color="0.5", linestyle="--", linewidth=1)[0]]
@@ -81,6 +81,13 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
 def any_rare(shares: np.ndarray) -> bool:
     """Say whether one of the classes with these shares is rare."""
     return bool(shares.min() < RARE / len(shares))
+
+
+def telling_classes(shares: np.ndarray) -> list[int]:
+    """Return the classes to draw. Of two, which mirror each other, the rare one or the second."""
+    if len(shares) > 2:
+        return list(range(len(shares)))
+    return [int(shares.argmin()) if any_rare(shares) else 1]
 
 
 def _bins(p: np.ndarray, bins: int, rare: bool) -> np.ndarray:

@@ -78,7 +78,7 @@ def effects(
         )
         return ax
     if individual:
-        rows = sample_of(len(cells[0]), individual)
+        rows = sample_of(len(cells[0]), individual).tolist()
         with made_up_rows():  # the average has already warned of any that are unfamiliar
             singles = effects_of(model, X, feature, rows=rows, **options).iloc[:, -3].to_numpy()
         ax.plot(at[0], singles.reshape(len(rows), -1).T, color="0.5", linewidth=0.6, alpha=0.5)
@@ -112,7 +112,11 @@ def _curve(ax: Axes, at: np.ndarray, values: np.ndarray, code: int) -> Any:
     mean, lower, upper = values[order].T
     if np.isfinite(lower).all():
         ax.fill_between(at[order], lower, upper, color=colour(code), alpha=0.25, linewidth=0)
-    style = {"marker": marker(code), "markersize": 4, "markevery": max(1, len(at) // 6)}
+    style: dict[str, Any] = {
+        "marker": marker(code),
+        "markersize": 4,
+        "markevery": max(1, len(at) // 6),
+    }
     return ax.plot(at[order], mean, color=colour(code), linewidth=2, **style)[0]
 
 
@@ -129,5 +133,5 @@ def _map(ax: Axes, at: np.ndarray, means: np.ndarray, rows: np.ndarray, title: s
     mesh = ax.pcolormesh(field.columns, field.index, field, shading="nearest", cmap="cividis")
     ax.figure.colorbar(mesh, ax=ax, label=title)
     limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
-    ax.scatter(*rows, s=4, color="white", edgecolors="black", linewidths=0.2, alpha=0.7)
+    ax.scatter(rows[0], rows[1], s=4, color="white", edgecolors="black", linewidths=0.2, alpha=0.7)
     ax.set(**limits)

@@ -107,8 +107,9 @@ def _rows_of(plane: Plane) -> Any:
     def paint(ax: Axes, values: np.ndarray, **options: Any) -> Any:
         rows = sample_of(len(values), MOST_POINTS)
         rows = rows[np.argsort(np.abs(values[rows] - np.median(values)), kind="stable")]
-        style = {"s": 12, "edgecolors": "0.6", "linewidths": 0.2}
-        return ax.scatter(*plane.points[rows].T, c=values[rows], **style | options)
+        style: dict[str, Any] = {"s": 12, "edgecolors": "0.6", "linewidths": 0.2}
+        x, y = plane.points[rows].T
+        return ax.scatter(x, y, c=values[rows], **style | options)
 
     return paint
 

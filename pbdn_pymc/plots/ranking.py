@@ -114,7 +114,7 @@ def waterfall(
 def _signed(step: float, largest: float) -> str:
     """Write a step to the decimal place of the largest step's third digit."""
     decimals = 2 - int(np.floor(np.log10(largest))) if largest > 0 else 0
-    return f"{step:+,.{max(decimals, 0)}f}"
+    return f"{step:+z,.{max(decimals, 0)}f}"
 
 
 def _whiskers(ax: Axes, lower: np.ndarray, upper: np.ndarray) -> None:

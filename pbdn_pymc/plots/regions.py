@@ -79,7 +79,7 @@ def decision_regions(
     classes, labels = range(p.shape[1]), list(model.classes_)
     handles: list[Artist] = [Patch(color=colour(code)) for code in classes]
     if codes is not None:  # the rarest class is drawn last, on top
-        for code in np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable"):
+        for code in np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable").tolist():
             handles[code] = plane.scatter(ax, codes == code, code, zorder=3)
     if ends is not None:
         handles.append(_hatch(ax, coarse, ends / usual[:, None]))

@@ -5,12 +5,12 @@ from base64 import b64encode
 from collections.abc import Callable
 from html import escape
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn import metrics
 from sklearn.base import is_classifier
@@ -20,7 +20,7 @@ from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.explain.columns import take_rows
 from pbdn_pymc.explain.response import sample_of
 from pbdn_pymc.explain.summary import html_table
-from pbdn_pymc.plots.calibration import predictions, reliability
+from pbdn_pymc.plots.calibration import predictions, reliability, telling_classes
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.ranking import draw_importance
 from pbdn_pymc.plots.style import has_draws, list_size
@@ -105,10 +105,10 @@ def _say(*sentences: str) -> str:
     return f"<p>{escape(' '.join(sentences))}</p>\n"
 
 
-def _figure(draw: Callable[[Axes], Any], inches: tuple[float, float], text: str) -> str:
+def _figure(draw: Callable[[Figure], Any], inches: tuple[float, float], text: str) -> str:
     """Return a figure as an image. An SVG inside an image tag can run no script."""
     figure, svg = Figure(inches, layout="constrained"), BytesIO()
-    draw(figure.subplots())
+    draw(figure)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}):
         figure.savefig(svg, format="svg", metadata={"Date": None})
     data = b64encode(svg.getvalue()).decode("ascii")
@@ -157,7 +157,8 @@ def _calibration(model: Any, X: Any, y: Any, exposure: Any) -> str:
     if y is None:
         return _say("Calibration needs outcomes, which the data lack.")
 
-    def draw(ax: Axes) -> None:
+    def draw(figure: Figure) -> None:
+        ax = figure.subplots()
         if is_classifier(model):
             reliability(model, X, y, ax=ax)
         else:
@@ -172,7 +173,9 @@ def _importance(model: Any, ranking: pd.DataFrame) -> str:
     predicted = model._response().quantity
     size = list_size(min(RANKED_COLUMNS, len(ranking)))
     figure = _figure(
-        lambda ax: draw_importance(ax, ranking, RANKED_COLUMNS, predicted), size, words
+        lambda each: draw_importance(each.subplots(), ranking, RANKED_COLUMNS, predicted),
+        size,
+        words,
     )
     table = html_table(ranking.dropna(axis=1).reset_index())
     bands = "Lines are 90% credible intervals." * has_draws(model)
@@ -181,23 +184,29 @@ def _importance(model: Any, ranking: pd.DataFrame) -> str:
 
 def _effects(model: Any, X: Any, ranking: pd.DataFrame) -> str:
     response = model._response()
-    names = ranking.index[ranking["mean"] > 0][:CURVES]
-    rows = take_rows(X, sample_of(response.read(X).shape[0], CURVE_ROWS))
+    columns = map(response.column, ranking.index[ranking["mean"] > 0])
+    varying = (c for c in columns if c.is_category or c.values(X).nunique() > 1)
+    leading = list(islice(varying, CURVES))
+    if not leading:
+        return _say("No column changes the prediction among these rows.")
+    rows, label = take_rows(X, sample_of(response.read(X).shape[0], CURVE_ROWS)), None
+    if is_classifier(model) and len(model.classes_) == 2:
+        label = model.classes_[telling_classes(model.predict_proba(rows).mean(axis=0))[0]]
+    shape = -(-len(leading) // 2), 2
 
-    def figure(name: str) -> str:
-        # The grid comes from all the rows, since a sample can miss a rare value.
-        column = response.column(name)
-        if not column.is_category and column.values(X).nunique() < 2:
-            return ""
-        grid = column.grid(X, CURVE_POINTS)
-        return _figure(lambda ax: effects(model, rows, name, grid=grid, ax=ax), (4.9, 3.4), name)
+    def draw(figure: Figure) -> None:
+        for place, column in enumerate(leading):
+            ax = figure.add_subplot(*shape, place + 1, sharey=figure.axes[0] if place else None)
+            # The grid comes from all the rows, since a sample can miss a rare value.
+            grid = column.grid(X, CURVE_POINTS)
+            effects(model, rows, column.name, grid=grid, label=label, ax=ax)
 
     words = (
         "The average prediction as each leading column is set to each value, in every row.",
         "This describes the model; it does not show that changing the column changes the outcome.",
         "Bands are 90% credible intervals." * has_draws(model),
     )
-    return _say(*words) + "".join(map(figure, names))
+    return _say(*words) + _figure(draw, (10, 3.3 * shape[0]), "Effects of the leading columns")
 
 
 def _subtypes(model: Any) -> str:
@@ -221,4 +230,7 @@ def _diagnostics(model: Any) -> str:
         "How well the chains agreed during the fit. chain_gap is the distance between two chains'",
         "means. An r_hat near 1 and a large ess_bulk mean that the draws can be relied on.",
     )
-    return _say(*words) + html_table(model.diagnostics().reset_index())
+    table = model.diagnostics().reset_index()
+    if "layer" in table and (joint := table["layer"] == "joint").any():  # the model that predicts
+        table = table[joint].drop(columns=["layer", "class"])
+    return _say(*words) + html_table(table)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import dates
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 
 from pbdn_pymc.explain.summary import number
 from pbdn_pymc.plots.style import plain
@@ -67,9 +67,9 @@ class Scale:
             axis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
         elif self.levels is not None:
             names = [plain(level, 18) for level in self.levels]
-            crowded = axis.axis_name == "x" and len(names) * max(map(len, names)) > 28
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            axis.set_ticks(range(len(names)), names, **slant)
+            crowded = isinstance(axis, XAxis) and len(names) * max(map(len, names)) > 28
+            slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+            axis.set_ticks(range(len(names)), names, **(slant if crowded else {}))
 
 
 def spread(points: np.ndarray, seed: int) -> np.ndarray:
@@ -88,5 +88,5 @@ def spelled(value: Any) -> str:
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d}"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e9 else number(value)
+        return f"{value:.0f}" if value % 1 == 0 and -1e9 < value < 1e9 else number(float(value))
     return str(value)

@@ -55,7 +55,11 @@ def legend_above(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any]) -> 
     """Put a legend over the axes, where it hides no data."""
     names = [plain(label) for label in labels]
     columns = max(1, LEGEND_LETTERS * len(names) // sum(len(name) + 6 for name in names))
-    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1.0), "columnspacing": 1.2}
+    place: dict[str, Any] = {
+        "loc": "lower center",
+        "bbox_to_anchor": (0.5, 1.0),
+        "columnspacing": 1.2,
+    }
     ax.legend(handles, names, ncols=columns, frameon=False, fontsize="small", **place)
 
 

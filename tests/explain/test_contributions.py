@@ -37,7 +37,7 @@ def test_the_default_baseline_has_mean_numbers_and_the_commonest_categories(line
     table = linear.contributions(people)
     assert list(table.columns) == [*people.columns, "baseline"] and table.index.equals(people.index)
     assert_allclose(table["age"], (people["age"] - people["age"].mean()) / 10)
-    assert (table["town"][people["town"] == people["town"].mode()[0]] == 0).all()
+    assert_allclose(table["town"][people["town"] == people["town"].mode()[0]], 0, atol=1e-12)
     means = {"age": people["age"].mean(), "smokes": people["smokes"].mean(), "income": 30.0}
     typical = people.assign(town=people["town"].mode()[0], **means)
     assert_allclose(table["baseline"], linear.predict(typical).mean())

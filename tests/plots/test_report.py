@@ -77,7 +77,7 @@ class Page(HTMLParser):
 def test_the_page_has_every_section_and_needs_no_other_file(html, classifier):
     page, (model, X, y) = Page(html), classifier
     assert [text for text in page.texts if text in SECTIONS] == SECTIONS
-    assert len(page.figures) == 2 + 6 and not page.links
+    assert len(page.figures) == 3 and not page.links
     assert f"{1 - model.score(X, y):.3g}" in page.texts
 
 
@@ -104,7 +104,7 @@ def test_a_browser_shows_the_names_as_text(html, tmp_path):
     shown = subprocess.run(command, capture_output=True, check=True, encoding="utf-8", timeout=120)
     page = Page(shown.stdout)
     assert page.texts.count(SCRIPT) == Page(html).texts.count(SCRIPT) >= 3
-    assert "script" not in page.tags and len(page.figures) == 8
+    assert "script" not in page.tags and len(page.figures) == 3
 
 
 def test_a_point_estimate_without_outcomes_says_what_it_lacks(classifier):
