@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pbdn_pymc.kernels.design import Design, combine
+from pbdn_pymc.kernels.design import combine
 from pbdn_pymc.kernels.elementary import LOG_FLOOR, fill_softplus
 from pbdn_pymc.kernels.jit import kernel
 
@@ -59,9 +59,9 @@ def weights(log_r: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def refresh(design: Design, chain: Chain) -> None:
+def refresh(columns: np.ndarray, chain: Chain) -> None:
     """Recompute `chain.soft` after beta was set from outside."""
-    psi = np.empty(design.columns.shape[1])
+    psi = np.empty(columns.shape[1])
     for k in range(chain.b.size):
-        combine(design.columns, chain.beta[k], psi)
+        combine(columns, chain.beta[k], 0, psi)
         fill_softplus(psi, 1.0, chain.soft[k])

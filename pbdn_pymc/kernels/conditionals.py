@@ -6,12 +6,13 @@ import numpy as np
 from numpy.random import Generator
 
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable
-from pbdn_pymc.kernels.design import Design, add_combination, correlate, gram
+from pbdn_pymc.kernels.design import Design, add_combination, add_correlation, filled, gram
 from pbdn_pymc.kernels.jit import kernel
 from pbdn_pymc.kernels.triangular import factorise, solve_lower, solve_upper
 from pbdn_pymc.kernels.variates import crt, gamma, log_gamma
 
-_TINY = 1e-250  # a gamma of small shape can underflow to zero, whose logarithm no trace can hold
+# A gamma of small shape can underflow to zero, but the trace has to hold its logarithm.
+_TINY = 1e-250
 
 
 @kernel
@@ -21,7 +22,7 @@ def draw_precisions(
     """Draw alpha, the precision of each of a hyperplane's coefficients."""
     alpha = np.empty(beta.size)
     for v in range(beta.size):
-        alpha[v] = max(gamma(rng, prior.alpha_shape + 0.5, b + 0.5 * beta[v] ** 2), floor)
+        alpha[v] = max(gamma(rng, prior.alpha_shape + 0.5, b + 0.5 * beta[v] * beta[v]), floor)
     return alpha
 
 
@@ -53,24 +54,24 @@ def draw_coefficients(
     residual = np.empty(psi.size)
     for block in range(design.edges.size - 1):
         start, stop = design.edges[block], design.edges[block + 1]
-        columns, move = design.columns[start:stop], np.empty(stop - start)
+        columns, move = design.columns[start:stop], filled(stop - start, 0.0)
         for i in range(psi.size):
             residual[i] = kappa[i] - omega[i] * psi[i]
-        correlate(columns, residual, move)
+        add_correlation(columns, residual, 0, move)
         precision = gram(design, omega, start, stop)
         for v in range(move.size):
             precision[v, v] += alpha[start + v]
             move[v] -= alpha[start + v] * beta[start + v]
-        if not factorise(precision, move.size):
+        if not factorise(precision):
             continue  # P does not depend on this block's value, so staying put is valid
         solve_lower(precision, move)
         for v in range(move.size):
-            noise = math.sqrt(1.0 - correlation**2) * rng.standard_normal()
+            noise = math.sqrt(1.0 - correlation * correlation) * rng.standard_normal()
             move[v] = (1.0 - correlation) * move[v] + noise
         solve_upper(precision, move)
         for v in range(move.size):
             beta[start + v] += move[v]
-        add_combination(columns, move, psi)
+        add_combination(columns, move, 0, psi)
 
 
 @kernel

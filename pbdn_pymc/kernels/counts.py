@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
+from pbdn_pymc.kernels.augmentation import time_of_copies
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable, weight
 from pbdn_pymc.kernels.conditionals import (
     draw_b,
@@ -10,12 +11,13 @@ from pbdn_pymc.kernels.conditionals import (
     draw_gamma_process,
     draw_precisions,
 )
-from pbdn_pymc.kernels.design import Design, combine
+from pbdn_pymc.kernels.design import Design, combine, dot, filled
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus
 from pbdn_pymc.kernels.jit import kernel
+from pbdn_pymc.kernels.likelihood import Observed
 from pbdn_pymc.kernels.polya_gamma import fill_polya_gamma, polya_gamma_series
 from pbdn_pymc.kernels.rng_pointer import Handle, generator
-from pbdn_pymc.kernels.variates import crt, first_event_time, gamma
+from pbdn_pymc.kernels.variates import crt, first_event_time, gamma, poisson
 
 SERIES_SHAPE = 8.0
 """Above this shape an exact Pólya-gamma draw is slower than the moment-matched series."""
@@ -24,11 +26,13 @@ _MOST_COUNTS = 1e15  # floats hold whole numbers exactly up to here
 
 
 @kernel
-def draw_counts(rng: Generator, chain: Chain, slots: np.ndarray, counts: np.ndarray) -> None:
+def draw_counts(
+    rng: Generator, chain: Chain, slots: np.ndarray, exposure: np.ndarray, counts: np.ndarray
+) -> None:
     """Redraw the counts (hyperplanes, positives) through their gamma rates theta.
 
-    Poisson counts given that there is at least one are the first event, and the Poisson counts
-    of the time left after it.
+    A positive row has at least one event. So this draws its first event, and then plain Poisson
+    counts for the time that is left.
     """
     r, theta = np.empty(slots.size), np.empty(slots.size)
     for j in range(slots.size):
@@ -37,12 +41,12 @@ def draw_counts(rng: Generator, chain: Chain, slots: np.ndarray, counts: np.ndar
         total = 0.0
         for j in range(slots.size):
             sigmoid = any_event(chain.soft[slots[j], i])
-            drawn = gamma(rng, r[j] + counts[slots[j], i], 1.0) * sigmoid
+            drawn = gamma(rng, exposure[i] * r[j] + counts[slots[j], i], 1.0) * sigmoid
             theta[j] = min(max(drawn, 1e-290), _MOST_COUNTS)
             total += theta[j]
         left, level, first = 1.0 - first_event_time(total, rng.random()), total * rng.random(), 0
         for j in range(slots.size):
-            counts[slots[j], i] = rng.poisson(theta[j] * left)
+            counts[slots[j], i] = poisson(rng, theta[j] * left)
             level -= theta[j]
             first += level > 0.0
         counts[slots[min(first, slots.size - 1)], i] += 1.0
@@ -50,18 +54,18 @@ def draw_counts(rng: Generator, chain: Chain, slots: np.ndarray, counts: np.ndar
 
 @kernel
 def _draw_polya_gamma_weights(
-    rng: Generator, r: float, counts: np.ndarray, psi: np.ndarray
+    rng: Generator, r: float, time: np.ndarray, counts: np.ndarray, psi: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     exact, omega, kappa = np.empty(psi.size), np.empty(psi.size), np.empty(psi.size)
     for i in range(psi.size):
-        shape = r + (counts[i] if i < counts.size else 0.0)
+        shape = r * time[i] + (counts[i] if i < counts.size else 0.0)
         exact[i] = shape if shape <= SERIES_SHAPE else 0.0
-    fill_polya_gamma(rng, exact, psi, omega, kappa)
+    fill_polya_gamma(rng, exact, psi, omega)
     for i in range(psi.size):
         count = counts[i] if i < counts.size else 0.0
-        kappa[i] = 0.5 * (count - r)
-        if exact[i] == 0.0:
-            omega[i] = polya_gamma_series(rng, count + r, psi[i])
+        kappa[i] = 0.5 * (count - r * time[i])
+        if count + r * time[i] > SERIES_SHAPE:
+            omega[i] = polya_gamma_series(rng, count + r * time[i], psi[i])
     return omega, kappa
 
 
@@ -69,31 +73,40 @@ def _draw_polya_gamma_weights(
 def counts_sweep(
     handle: Handle,
     design: Design,
+    observed: Observed,
     chain: Chain,
-    slots: np.ndarray,
-    counts: np.ndarray,
     prior: Hyperprior,
     movable: Movable,
+    slots: np.ndarray,
+    counts: np.ndarray,
     precision_floor: float,
 ) -> int:
-    """Update the hyperplanes in `slots` once, and return how many have counts."""
-    rng = generator(handle)
-    draw_counts(rng, chain, slots, counts)
-    psi = np.empty(chain.soft.shape[1])
-    tables, exposure, active = np.zeros(chain.b.size), np.zeros(chain.b.size), 0
+    """Update the hyperplanes in `slots` once, and return how many have counts.
+
+    The observations are binary, and no positive row has a weight above 1.
+    """
+    rng, psi, time = generator(handle), np.empty(chain.soft.shape[1]), np.empty(chain.soft.shape[1])
+    draw_counts(rng, chain, slots, observed.exposure, counts)
+    for i in range(time.size):
+        time[i] = observed.exposure[i] * (1.0 if i < observed.positives else observed.weights[i])
+        if i < observed.positives and observed.weights[i] < 1.0:
+            mean = 0.0
+            for k in slots:
+                mean += time[i] * weight(chain.log_r[k]) * chain.soft[k, i]
+            time[i] *= 1.0 + time_of_copies(rng, mean, observed.weights[i])
+    tables, exposure, active = filled(chain.b.size, 0.0), filled(chain.b.size, 0.0), 0
     for k in slots:
         r = weight(chain.log_r[k])
-        combine(design.columns, chain.beta[k], psi)
+        combine(design.columns, chain.beta[k], 0, psi)
         alpha = draw_precisions(rng, chain.beta[k], chain.b[k], prior, precision_floor)
         if movable.b:
             chain.b[k] = draw_b(rng, alpha, prior)
-        omega, kappa = _draw_polya_gamma_weights(rng, r, counts[k], psi)
+        omega, kappa = _draw_polya_gamma_weights(rng, r, time, counts[k], psi)
         draw_coefficients(rng, design, alpha, omega, kappa, 0.0, chain.beta[k], psi)
         fill_softplus(psi, 1.0, chain.soft[k])
-        for soft in chain.soft[k]:
-            exposure[k] += soft
-        for count in counts[k]:
-            tables[k] += crt(rng, count, r)
+        exposure[k] = dot(time, chain.soft[k])
+        for i in range(counts.shape[1]):
+            tables[k] += crt(rng, counts[k, i], observed.exposure[i] * r)
         active += int(tables[k] > 0.0)
     draw_gamma_process(rng, chain, slots, tables, exposure, prior, movable)
     return active

@@ -15,19 +15,20 @@ SPARSE_BLOCK = 256
 WIDE_BLOCK = 32
 """Wider data is drawn in blocks of this many, so that a row costs V rather than V²."""
 
+TILE_ROWS = 1024
+"""A loop that reads the rows several times takes this many at once, so that they stay in cache."""
+
 _SCATTER_COST = 12  # the time of one scattered update, in vectorised multiply-adds
-_TILE_ROWS = 1024
 
 
 class Design(NamedTuple):
-    """The rows, positives first, with a leading column of ones.
+    """The inputs, transposed, after a leading column of ones.
 
-    Where it pays, the matrix is also held as `shift` plus a CSR matrix. The shift is each
-    column's median, so standardising sparse columns does not lose their sparsity.
+    Where that is quicker, the matrix is also held as `shift` plus a CSR matrix. The shift is each
+    column's median, so that columns which were sparse before standardising are sparse again.
     """
 
     columns: np.ndarray  # (coefficients, rows)
-    positives: int
     edges: np.ndarray  # (blocks + 1,): where each block of coefficients starts
     shift: np.ndarray  # (coefficients,), or empty where the dense product is quicker
     starts: np.ndarray  # (rows + 1,)
@@ -35,25 +36,24 @@ class Design(NamedTuple):
     values: np.ndarray
 
 
-def make_design(X: np.ndarray, y: np.ndarray) -> Design:
-    """Arrange X (rows, features) and binary y (rows,) for the kernels."""
+def make_design(X: np.ndarray) -> Design:
+    """Arrange X (rows, features) for the kernels."""
     n_rows, size = X.shape[0], X.shape[1] + 1
     columns = np.ones((size, n_rows))
-    columns[1:] = X[np.argsort(y == 0, kind="stable")].T
-    positives = int(np.count_nonzero(y))
+    columns[1:] = X.T
     block = size if size <= WHOLE_BLOCK else WIDE_BLOCK
     if WIDE_BLOCK < size <= SPARSE_BLOCK and n_rows:
         shift = np.median(columns, axis=1)
         rows, indices = np.nonzero(shift != columns.T)
-        filled = np.bincount(rows, minlength=n_rows)
-        if _SCATTER_COST * np.mean(filled**2) < size * WHOLE_BLOCK:
-            starts = np.concatenate([[0], np.cumsum(filled)]).astype(np.uint32)
+        lengths = np.bincount(rows, minlength=n_rows)
+        if _SCATTER_COST * np.mean(lengths**2) < size * WHOLE_BLOCK:
+            starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.uint32)
             values = columns[indices, rows] - shift[indices]
             edges = np.array([0, size])
-            return Design(columns, positives, edges, shift, starts, indices.astype("u4"), values)
+            return Design(columns, edges, shift, starts, indices.astype("u4"), values)
     edges = np.append(np.arange(0, size, block), size)
     none = np.empty(0, np.uint32)
-    return Design(columns, positives, edges, np.empty(0), none, none, np.empty(0))
+    return Design(columns, edges, np.empty(0), none, none, np.empty(0))
 
 
 @kernel
@@ -73,51 +73,61 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def add_combination(vectors: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Add sum_j weights[j] * vectors[j] to `out`, over the length of `out`."""
+def filled(size: int, value: float) -> np.ndarray:
+    """Return `np.full(size, value)`, which numba would be slower to compile."""
+    out = np.empty(size)
+    for i in range(size):
+        out[i] = value
+    return out
+
+
+@kernel
+def add_combination(vectors: np.ndarray, weights: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Add sum_j weights[j] * vectors[j, start:] to `out`, over the length of `out`."""
     whole = weights.size - weights.size % 4
     for j in range(0, whole, 4):
         w0, w1, w2, w3 = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        v0, v1, v2, v3 = vectors[j], vectors[j + 1], vectors[j + 2], vectors[j + 3]
         for i in range(out.size):
-            out[i] += w0 * v0[i] + w1 * v1[i] + w2 * v2[i] + w3 * v3[i]
+            at = np.uint64(start + i)  # unsigned, or a check for negative indices stops vectorising
+            low = w0 * vectors[j, at] + w1 * vectors[j + 1, at]
+            out[i] += low + w2 * vectors[j + 2, at] + w3 * vectors[j + 3, at]
     for j in range(whole, weights.size):
-        w0, v0 = weights[j], vectors[j]
+        w0 = weights[j]
         for i in range(out.size):
-            out[i] += w0 * v0[i]
+            out[i] += w0 * vectors[j, np.uint64(start + i)]
 
 
 @kernel
-def combine(vectors: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Write sum_j weights[j] * vectors[j] to `out`: X beta, for the design's columns."""
+def combine(vectors: np.ndarray, weights: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Write that sum to `out`. For the design's columns it is X beta, from row `start` on."""
     for i in range(out.size):
         out[i] = 0.0
-    add_combination(vectors, weights, out)
+    add_combination(vectors, weights, start, out)
 
 
 @kernel
-def correlate(vectors: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Write each vector's inner product with `weights` to `out`: X' w."""
+def add_correlation(vectors: np.ndarray, weights: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Add the inner product of vectors[j, start:] and `weights` to each out[j]. This is X' w."""
     last = out.size - 1
     for j in range(0, out.size, 4):
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        v0, v1, v2, v3 = vectors[j], vectors[j1], vectors[j2], vectors[j3]
-        s0 = s1 = s2 = s3 = weights.dtype.type(0)
+        s0, s1, s2, s3 = out[j], out[j1], out[j2], out[j3]
         for i in range(weights.size):
-            s0 += v0[i] * weights[i]
-            s1 += v1[i] * weights[i]
-            s2 += v2[i] * weights[i]
-            s3 += v3[i] * weights[i]
+            at = np.uint64(start + i)
+            s0 += vectors[j, at] * weights[i]
+            s1 += vectors[j1, at] * weights[i]
+            s2 += vectors[j2, at] * weights[i]
+            s3 += vectors[j3, at] * weights[i]
         out[j], out[j1], out[j2], out[j3] = s0, s1, s2, s3
 
 
 @kernel
 def _add_dense_gram(columns: np.ndarray, omega: np.ndarray, out: np.ndarray) -> None:
-    """Work on 2 x 4 entries at once, over stretches of rows that stay in cache."""
+    """Add 2 x 4 entries at once, so that each number that is loaded serves several sums."""
     size = columns.shape[0]
     last = size - 1
-    for start in range(0, omega.size, _TILE_ROWS):
-        rows = slice(start, start + _TILE_ROWS)
+    for start in range(0, omega.size, TILE_ROWS):
+        rows = slice(start, start + TILE_ROWS)
         w = omega[rows]
         for a in range(0, size, 2):
             left0, left1 = columns[a][rows], columns[min(a + 1, last)][rows]
@@ -141,7 +151,7 @@ def _add_dense_gram(columns: np.ndarray, omega: np.ndarray, out: np.ndarray) -> 
 @kernel
 def _add_sparse_gram(design: Design, omega: np.ndarray, out: np.ndarray) -> None:
     shift, starts, indices, values = design.shift, design.starts, design.indices, design.values
-    sums, total = np.zeros(shift.size), 0.0
+    sums, total = filled(shift.size, 0.0), 0.0
     for i in range(omega.size):
         total += omega[i]
         for p in range(starts[i], starts[i + 1]):
@@ -157,7 +167,10 @@ def _add_sparse_gram(design: Design, omega: np.ndarray, out: np.ndarray) -> None
 @kernel
 def gram(design: Design, omega: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Return the lower triangle of X' diag(omega) X for one block of columns."""
-    out = np.zeros((stop - start, stop - start))
+    out = np.empty((stop - start, stop - start))
+    for a in range(stop - start):
+        for b in range(stop - start):
+            out[a, b] = 0.0
     if design.shift.size:
         _add_sparse_gram(design, omega, out)
     else:

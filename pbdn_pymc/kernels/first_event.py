@@ -1,14 +1,11 @@
-"""The first-event sweep.
-
-A row is positive when a Poisson process of rate lambda has an event before time 1. Given the
-time t of that first event and the hyperplane z that caused it, hyperplanes are independent.
-"""
+"""The first-event sweep: draw the events, then each hyperplane, then the gamma process."""
 
 import math
 
 import numpy as np
 from numpy.random import Generator
 
+from pbdn_pymc.kernels.augmentation import draw_events, events_of
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable, weight, weights
 from pbdn_pymc.kernels.conditionals import (
     draw_b,
@@ -16,91 +13,97 @@ from pbdn_pymc.kernels.conditionals import (
     draw_gamma_process,
     draw_precisions,
 )
-from pbdn_pymc.kernels.design import Design, combine, copy, correlate, dot
+from pbdn_pymc.kernels.design import Design, combine, copy, dot, filled
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus, log
+from pbdn_pymc.kernels.hamiltonian import Tuning, hamiltonian_moves
 from pbdn_pymc.kernels.jit import kernel
+from pbdn_pymc.kernels.likelihood import Observed
 from pbdn_pymc.kernels.polya_gamma import fill_polya_gamma
 from pbdn_pymc.kernels.rng_pointer import Handle, generator
-from pbdn_pymc.kernels.variates import first_event_time, gamma, new_stream, uniform_at
+from pbdn_pymc.kernels.variates import gamma, new_stream, uniform_at
 
 OVER_RELAXATION = -0.8
 SCALE_STEP = 0.5
 RENEWAL_SHARE = 0.25
-"""The share of idle hyperplanes renewed in a sweep; the rest cost almost nothing."""
+"""The share of idle hyperplanes that a sweep proposes afresh. The others cost almost nothing."""
 
-HEAVY_WEIGHT = 20.0
-"""Pólya-gamma draws take time in proportion to r, so above this they are made less often."""
+HEAVY_LOAD = 20.0
+"""Pólya-gamma draws take time in proportion to a hyperplane's load, which grows with its events
+and with r times the sum of t. Above this load for each row, a Metropolis move often stands in."""
 
+_STALLING_LOAD = 1e6  # above this and the heavy load, it always does
+_EVENT_LOAD = 5.0
 _HUGE = 1e100
 
-
-@kernel
-def draw_first_events(
-    rng: Generator, design: Design, chain: Chain
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw t (rows,), which is 1 on negative rows, and z (positives,)."""
-    r, stream = weights(chain.log_r), new_stream(rng)
-    time, cause = np.ones(chain.soft.shape[1]), np.zeros(design.positives, np.int64)
-    level = np.empty(design.positives)
-    combine(chain.soft, r, level)
-    for i in range(level.size):
-        time[i] = first_event_time(level[i], uniform_at(stream, 2 * i))
-        level[i] *= uniform_at(stream, 2 * i + 1)
-    for k in range(r.size - 1):
-        r_k, soft = r[k], chain.soft[k]
-        for i in range(level.size):
-            level[i] -= r_k * soft[i]
-            cause[i] += level[i] > 0.0
-    return time, cause
-
-
-@kernel
-def _rows_of(cause: np.ndarray, k: int) -> np.ndarray:
-    rows, count = np.empty(cause.size, np.int64), 0
-    for i in range(cause.size):
-        rows[count] = i
-        count += cause[i] == k
-    return rows[:count]
+type Given = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""What one hyperplane sees of the data: t (rows,), and the rows and counts of its events."""
 
 
 @kernel
 def _draw_polya_gamma_weights(
-    rng: Generator, r: float, time: np.ndarray, rows: np.ndarray, psi: np.ndarray, soft: np.ndarray
+    rng: Generator, r: float, given: Given, total: float, psi: np.ndarray, soft: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw (omega, kappa) for a hyperplane whose events fell on `rows`."""
-    omega, kappa, scratch = np.empty(psi.size), np.empty(psi.size), np.empty(psi.size)
+    """Draw (omega, kappa) for a hyperplane with `total` events."""
+    time, rows, counts = given
+    omega, kappa = np.empty(psi.size), np.empty(psi.size)
     for i in range(psi.size):
         kappa[i] = r * time[i]
-    fill_polya_gamma(rng, kappa, psi, omega, scratch)
+    fill_polya_gamma(rng, kappa, psi, omega)
     for i in range(psi.size):
         kappa[i] *= -0.5
     # softplus(psi) is the integral of sigmoid(d) up to psi, so each event has a level d.
-    level, extra, stream = np.empty(rows.size), np.empty(rows.size), new_stream(rng)
+    size, stream, used = int(total), new_stream(rng), 0
+    row, level, extra = np.empty(size, np.int64), np.empty(size), np.empty(size)
     for j in range(rows.size):
-        level[j] = soft[rows[j]]
-    for j in range(rows.size):
+        for _ in range(int(counts[j])):
+            row[used], level[used] = rows[j], soft[rows[j]]
+            used += 1
+    for j in range(size):
         area = level[j] * uniform_at(stream, j)
         level[j] = area + log(any_event(area))
-    fill_polya_gamma(rng, np.ones(rows.size), level, extra, scratch)
-    for j in range(rows.size):
-        omega[rows[j]] += extra[j]
-        kappa[rows[j]] += 0.5 + extra[j] * (psi[rows[j]] - level[j])
+    fill_polya_gamma(rng, filled(size, 1.0), level, extra)
+    for j in range(size):
+        omega[row[j]] += extra[j]
+        kappa[row[j]] += 0.5 + extra[j] * (psi[row[j]] - level[j])
     return omega, kappa
 
 
 @kernel
-def _log_likelihood(
-    chain: Chain, k: int, soft: np.ndarray, time: np.ndarray, rows: np.ndarray, collapse: bool
-) -> float:
-    """Return hyperplane k's log-likelihood given (t, z); `collapse` integrates its r out."""
-    events = 0.0
+def _log_likelihood(chain: Chain, k: int, soft: np.ndarray, given: Given, collapse: bool) -> float:
+    """Return hyperplane k's log-likelihood given the events. `collapse` integrates its r out."""
+    time, rows, counts = given
+    events, shape = 0.0, chain.gamma0[0] / chain.b.size
     for j in range(rows.size):
-        events += log(soft[rows[j]])
+        events += counts[j] * log(soft[rows[j]])
+        shape += counts[j]
     exposure = dot(time, soft)
     if collapse:
-        shape = chain.gamma0[0] / chain.b.size + rows.size
         return events - shape * math.log(chain.c0[0] + exposure)
     return events - weight(chain.log_r[k]) * exposure
+
+
+@kernel
+def _consider(
+    rng: Generator,
+    columns: np.ndarray,
+    chain: Chain,
+    k: int,
+    beta: np.ndarray,
+    prior_change: float,
+    given: Given,
+    collapse: bool,
+) -> bool:
+    """Move hyperplane k to `beta` if Metropolis's rule accepts, and say whether it did."""
+    psi, soft = np.empty(columns.shape[1]), np.empty(columns.shape[1])
+    combine(columns, beta, 0, psi)
+    fill_softplus(psi, 1.0, soft)
+    change = _log_likelihood(chain, k, soft, given, collapse) + prior_change
+    change -= _log_likelihood(chain, k, chain.soft[k], given, collapse)
+    accepted = change > -rng.standard_exponential()
+    if accepted:
+        copy(beta, chain.beta[k])
+        copy(soft, chain.soft[k])
+    return accepted
 
 
 @kernel
@@ -109,19 +112,18 @@ def _rescale(
     chain: Chain,
     k: int,
     psi: np.ndarray,
-    time: np.ndarray,
-    rows: np.ndarray,
+    given: Given,
     prior: Hyperprior,
     collapse: bool,
 ) -> None:
     """Propose (beta, b) -> (s beta, s² b) twice, with the precisions integrated out."""
     soft, scale = np.empty(psi.size), 1.0
-    current = _log_likelihood(chain, k, chain.soft[k], time, rows, collapse)
+    current = _log_likelihood(chain, k, chain.soft[k], given, collapse)
     for _ in range(2):
         log_s = SCALE_STEP * rng.standard_normal()
         s = math.exp(log_s)
         fill_softplus(psi, scale * s, soft)
-        proposed = _log_likelihood(chain, k, soft, time, rows, collapse)
+        proposed = _log_likelihood(chain, k, soft, given, collapse)
         prior_change = 2.0 * prior.b_shape * log_s - prior.b_rate * chain.b[k] * (s * s - 1.0)
         if proposed - current + prior_change > -rng.standard_exponential():
             scale, current = scale * s, proposed
@@ -134,13 +136,12 @@ def _rescale(
 @kernel
 def _renew(
     rng: Generator,
-    design: Design,
+    columns: np.ndarray,
     chain: Chain,
     k: int,
-    time: np.ndarray,
+    given: Given,
     prior: Hyperprior,
     movable: Movable,
-    collapse: bool,
 ) -> None:
     """Propose a hyperplane without events afresh from the prior."""
     b = gamma(rng, prior.b_shape, prior.b_rate) if movable.b else chain.b[k]
@@ -149,63 +150,87 @@ def _renew(
         beta[v] = rng.standard_normal() / math.sqrt(gamma(rng, prior.alpha_shape, b))
         if not 0.0 < abs(beta[v]) < _HUGE:
             return
-    psi, soft, rows = np.empty(time.size), np.empty(time.size), np.empty(0, np.int64)
-    combine(design.columns, beta, psi)
-    fill_softplus(psi, 1.0, soft)
-    current = _log_likelihood(chain, k, chain.soft[k], time, rows, collapse)
-    proposed = _log_likelihood(chain, k, soft, time, rows, collapse)
-    if proposed - current > -rng.standard_exponential():
+    if _consider(rng, columns, chain, k, beta, 0.0, given, movable.r):
         chain.b[k] = b
-        copy(beta, chain.beta[k])
-        copy(soft, chain.soft[k])
 
 
 @kernel
-def update_hyperplanes(
+def _update(
     rng: Generator,
     design: Design,
     chain: Chain,
-    time: np.ndarray,
-    cause: np.ndarray,
+    k: int,
+    given: Given,
+    total: float,
+    load: float,
     prior: Hyperprior,
     movable: Movable,
 ) -> None:
-    """Update each (beta, b) given (t, z). If r is movable, the caller must redraw it next."""
-    psi = np.empty(time.size)
-    for k in range(chain.b.size):
-        rows, r = _rows_of(cause, k), weight(chain.log_r[k])
-        if rows.size == 0:
-            if rng.random() < RENEWAL_SHARE:
-                _renew(rng, design, chain, k, time, prior, movable, movable.r)
-            continue
-        combine(design.columns, chain.beta[k], psi)
-        alpha = draw_precisions(rng, chain.beta[k], chain.b[k], prior, 0.0)
-        if movable.b:
-            chain.b[k] = draw_b(rng, alpha, prior)
-        if rng.random() * r < HEAVY_WEIGHT:
-            omega, kappa = _draw_polya_gamma_weights(rng, r, time, rows, psi, chain.soft[k])
-            draw_coefficients(rng, design, alpha, omega, kappa, OVER_RELAXATION, chain.beta[k], psi)
-            fill_softplus(psi, 1.0, chain.soft[k])
-        if movable.b:
-            _rescale(rng, chain, k, psi, time, rows, prior, movable.r)
+    """Update a hyperplane that has `total` events."""
+    beta, psi = chain.beta[k], np.empty(design.columns.shape[1])
+    alpha, heavy = draw_precisions(rng, beta, chain.b[k], prior, 0.0), HEAVY_LOAD * psi.size
+    if movable.b:
+        chain.b[k] = draw_b(rng, alpha, prior)
+    if rng.random() * load < heavy and load < heavy + _STALLING_LOAD:
+        combine(design.columns, beta, 0, psi)
+        r = weight(chain.log_r[k])
+        omega, kappa = _draw_polya_gamma_weights(rng, r, given, total, psi, chain.soft[k])
+        draw_coefficients(rng, design, alpha, omega, kappa, OVER_RELAXATION, beta, psi)
+        fill_softplus(psi, 1.0, chain.soft[k])
+    else:
+        step = math.exp(rng.standard_normal()) / math.sqrt(total * beta.size)
+        proposal, prior_change = np.empty(beta.size), 0.0
+        for v in range(beta.size):
+            proposal[v] = beta[v] + step * rng.standard_normal()
+            prior_change += 0.5 * alpha[v] * (beta[v] * beta[v] - proposal[v] * proposal[v])
+        _consider(rng, design.columns, chain, k, proposal, prior_change, given, movable.r)
+        combine(design.columns, beta, 0, psi)
+    if movable.b:
+        _rescale(rng, chain, k, psi, given, prior, movable.r)
 
 
 @kernel
 def first_event_sweep(
-    handle: Handle, design: Design, chain: Chain, prior: Hyperprior, movable: Movable
+    handle: Handle,
+    design: Design,
+    observed: Observed,
+    chain: Chain,
+    prior: Hyperprior,
+    movable: Movable,
+    tuning: Tuning,
+    leapfrogs: int,
+    learn: bool,
+    with_events: bool,
 ) -> int:
-    """Update the movable variables once, and return how many hyperplanes had events."""
-    rng = generator(handle)
-    time, cause = draw_first_events(rng, design, chain)
-    size = chain.b.size
-    events, active = np.zeros(size), 0
-    for k in cause:
-        active += events[k] == 0.0
-        events[k] += 1.0
-    if movable.beta:
-        update_hyperplanes(rng, design, chain, time, cause, prior, movable)
+    """Update the movable variables once, and return how many hyperplanes had events.
+
+    With `leapfrogs` above 0, the Hamiltonian move comes first, and without `with_events` it is
+    the only move. If r is movable, the Metropolis moves integrate it out, which is valid because
+    the sweep ends by drawing it again.
+    """
+    rng, size = generator(handle), chain.b.size
+    if leapfrogs:
+        hamiltonian_moves(rng, design, observed, chain, prior, tuning, leapfrogs, learn)
+    if not with_events:
+        return 0
+    r = weights(chain.log_r)
+    time, events = draw_events(rng, observed, r, chain.soft)
+    totals, exposure, slots = filled(size, 0.0), np.empty(size), np.empty(size, np.int64)
+    for j in range(events.row.size):
+        totals[events.cause[j]] += events.count[j]
+    total_time, active = 0.0, 0
+    for i in range(time.size):
+        total_time += time[i]
+    for k in range(size):
+        if movable.beta and totals[k] > 0.0:
+            rows, counts = events_of(events, k)
+            load = _EVENT_LOAD * totals[k] + r[k] * total_time
+            _update(rng, design, chain, k, (time, rows, counts), totals[k], load, prior, movable)
+        elif movable.beta and rng.random() < RENEWAL_SHARE:
+            given = (time, events.row[:0], events.count[:0])
+            _renew(rng, design.columns, chain, k, given, prior, movable)
+        slots[k], exposure[k] = k, dot(time, chain.soft[k])
+        active += totals[k] > 0.0
     if movable.r:
-        exposure = np.empty(size)
-        correlate(chain.soft, time, exposure)
-        draw_gamma_process(rng, chain, np.arange(size), events, exposure, prior, movable)
+        draw_gamma_process(rng, chain, slots, totals, exposure, prior, movable)
     return active

@@ -32,7 +32,7 @@ def excess(x: float) -> float:
 
 @scalar
 def _inverse_gaussian(h: float, s: float, squared: float, u: float) -> float:
-    """Mean h / (2 s), shape h² / 4: the two-root method, arranged never to divide by h."""
+    """Return an inverse Gaussian of mean h / (2 s) and shape h² / 4, without dividing by h."""
     m = h * s
     root = m + squared + math.sqrt(squared * (squared + 2.0 * m))
     small = u * (m + root) <= root
@@ -40,22 +40,21 @@ def _inverse_gaussian(h: float, s: float, squared: float, u: float) -> float:
 
 
 @kernel
-def fill_polya_gamma(
-    rng: Generator, h: np.ndarray, z: np.ndarray, out: np.ndarray, scratch: np.ndarray
-) -> None:
+def fill_polya_gamma(rng: Generator, h: np.ndarray, z: np.ndarray, out: np.ndarray) -> None:
     """Write a PG(h[i], z[i]) draw to each out[i]. The time grows with the sum of h / |z|."""
-    stream = new_stream(rng)
+    stream, proposals = new_stream(rng), np.empty(h.size)
     for i in range(h.size):
         s = math.sqrt(z[i] * z[i] + _PI2)
         squared = squared_normal(uniform_at(stream, 3 * i), uniform_at(stream, 3 * i + 1))
         out[i] = _inverse_gaussian(h[i], s, squared, uniform_at(stream, 3 * i + 2))
-        scratch[i] = 0.5 * ENVELOPE * h[i] / s
+        proposals[i] = 0.5 * ENVELOPE * h[i] / s
     # One Poisson process runs through all the rows, so a row without a jump draws nothing.
     wait = rng.standard_exponential()
     for i in range(h.size):
-        wait -= scratch[i]
+        wait -= proposals[i]
         while wait < 0.0:
-            x = rng.standard_normal() ** 2 / (z[i] * z[i] + _PI2)
+            normal = rng.standard_normal()
+            x = normal * normal / (z[i] * z[i] + _PI2)
             level = ENVELOPE * rng.random()
             surely = x < _SERIES_SWITCH and level < 0.5 * _PI2  # there, excess(x) / x >= pi² / 2
             if surely or level * x < excess(x):

@@ -8,9 +8,9 @@ from pbdn_pymc.kernels.jit import kernel
 
 
 @kernel
-def factorise(matrix: np.ndarray, size: int) -> bool:
-    """Replace the leading lower triangle by its Cholesky factor L; say whether one exists."""
-    for a in range(size):
+def factorise(matrix: np.ndarray) -> bool:
+    """Replace the lower triangle by its Cholesky factor L, and say whether that exists."""
+    for a in range(matrix.shape[0]):
         for b in range(a + 1):
             rest = matrix[a, b]
             for c in range(b):

@@ -1,7 +1,7 @@
 """One chain of an iSHM through `pm.sample`, without compiling anything for its shape."""
 
-import threading
 from functools import lru_cache
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from pbdn_pymc.sampling.steps import Gibbs
 
 
 @lru_cache(maxsize=16)
-def _template(prior: Prior, max_hyperplanes: int, thread: int) -> tuple[pm.Model, Point]:
+def _template(prior: Prior, size: int, weighted: bool, thread: int) -> tuple[pm.Model, Point]:
     """Declare the model once in each thread, since that takes as long as a short chain."""
-    model = open_ishm_model(prior, max_hyperplanes, weighted=True)
+    model = open_ishm_model(prior, size, weighted)
     return model, model.initial_point()
 
 
@@ -55,9 +55,9 @@ def sample_chain(
     Posterior
         Every array starts with (1, draws).
     """
-    model, start = _template(prior, max_hyperplanes, threading.get_ident())
-    start = start | {"beta_raw": starting_coefficients(max_hyperplanes, X.shape[1] + 1)}
     weights = np.ones(len(y)) if weights is None else weights
+    model, start = _template(prior, max_hyperplanes, bool((weights != 1).any()), get_ident())
+    start = start | {"beta_raw": starting_coefficients(max_hyperplanes, X.shape[1] + 1)}
     try:
         for name, value in {"X": X, "labels": y, "weights": weights}.items():
             model[name].set_value(np.asarray(value, model[name].dtype), borrow=True)

@@ -1,8 +1,6 @@
 """PyMC step methods for the iSHM."""
 
-import logging
-from collections.abc import Callable, Sequence
-from numbers import Integral
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,40 +9,43 @@ from pymc.step_methods import BlockedStep, CompoundStep
 from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
-from rich.progress import TextColumn
-from rich.table import Column
 
+from pbdn_pymc.kernels.likelihood import BINARY
 from pbdn_pymc.model.ishm import ishm as ishm
 from pbdn_pymc.model.ishm import ishm_model as ishm_model
-from pbdn_pymc.sampling.binding import Binding, Point
-from pbdn_pymc.sampling.conjugacy import KINDS, NEEDS, Site, find_sites
-from pbdn_pymc.sampling.sweeps import CountsSweep, FirstEventSweep
+from pbdn_pymc.options import check_choice, check_count, check_number
+from pbdn_pymc.sampling.binding import Binding
+from pbdn_pymc.sampling.conjugacy import KINDS, NEEDS, Site, conjugate_variables, find_sites
+from pbdn_pymc.sampling.linearity import made_by
+from pbdn_pymc.sampling.pymc_internals import (
+    Point,
+    ShowsProgress,
+    being_assigned,
+    spare_target_accept,
+)
+from pbdn_pymc.sampling.ridge import FIRST_STEP, Ridge
+from pbdn_pymc.sampling.sweeps import CountsSweep, FirstEventSweep, Sweep
 
-_log = logging.getLogger("pymc")
-
-LEAPFROGS = 6
-
-type Claims = list[tuple[Site, set[str]]]
+TARGET_ACCEPT = 0.7
 
 
 @dataclass_state
 class _State(StepMethodState):
     tune: bool
+    running: list[Sweep]
 
 
 def _claim(
     model: pm.Model, variables: Sequence[Variable] | None, roles: Sequence[str]
-) -> tuple[Claims, list[Variable]]:
+) -> tuple[list[tuple[Site, set[str]]], list[Variable]]:
     """Split the variables (by default, all that play these roles) into ours and the refused."""
     if variables is None:
         wanted = [
             rv
             for rv in model.free_RVs
-            if any(
-                isinstance(rv.owner.op, KINDS[role]) and rv.name.split("::")[-1] == role
-                for role in roles
-            )
+            if any(made_by(rv, KINDS[role]) and rv.name.split("::")[-1] == role for role in roles)
         ]
     else:
         values = get_value_vars_from_user_vars(variables, model)
@@ -54,71 +55,79 @@ def _claim(
     return [claim for claim in claims if claim[1]], [rv for rv in wanted if rv not in ours]
 
 
-def _check_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number from {least}; got {value!r}.")
-
-
-class _IshmStep(BlockedStep):
+class _IshmStep(ShowsProgress, BlockedStep):
     """Updates the given roles of every iSHM in a model."""
 
     roles: tuple[str, ...]
     stats_dtypes_shapes: dict[str, tuple] = {"active_hyperplanes": (np.int64, [])}
+    shown_stats = {"active_hyperplanes": "Active hyperplanes"}
     default_tune_steps = 500
     _state_class = _State
-    sweeps = 1
+    augmentation, sweeps, leapfrogs, target_accept = "first_event", 1, 0, TARGET_ACCEPT
+    prune_every: int | None = None
 
     def __init__(
-        self, vars: Sequence[Variable] | None = None, *, model: Any = None, rng: Any = None
+        self,
+        vars: Sequence[Variable] | None = None,
+        *,
+        model: Any = None,
+        rng: Any = None,
+        compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
         self.model = pm.modelcontext(model).root
         self.claims, refused = _claim(self.model, vars, self.roles)
         if refused:
             raise ValueError(
                 f"{type(self).__name__} cannot update {', '.join(rv.name for rv in refused)}. "
-                f"It updates {', '.join(self.roles)} of an iSHM on fixed inputs whose rate feeds "
-                "exactly one observed BernoulliPoisson, unchanged; b only with beta_raw, and "
-                "gamma0 and c0 only with log_r. A bare pm.sample() gives the rest to NUTS."
+                f"It updates {', '.join(self.roles)} of an iSHM on fixed inputs whose rate, times "
+                "a positive factor, feeds exactly one observed BernoulliPoisson, Poisson or "
+                "NegativeBinomial. It updates b only with beta_raw, and gamma0 and c0 only with "
+                "log_r. A bare pm.sample() finds another sampler for the rest."
             )
         if not self.claims:
             raise ValueError(f"The model has no iSHM variable for {type(self).__name__} to update.")
         ours = {site.parts[role] for site, roles in self.claims for role in roles}
         self.vars = [self.model.rvs_to_values[rv] for rv in self.model.free_RVs if rv in ours]
-        self.tune = True
+        self._ridges = [
+            Ridge(self.model, site, roles, **compile_kwargs or {}) if site.varies else None
+            for site, roles in self.claims
+        ]
         self.setup_chain(rng, 0, 0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
-        """Forget the last chain, so that the next step reads the data afresh."""
+        """Forget the last chain, so that the next one reads the data and tunes afresh."""
         super().setup_chain(np.random.default_rng(rng), tune, draws)
-        self._running: list[FirstEventSweep | CountsSweep] = []
+        self.tune = True
+        self.running: list[Sweep] = []
+        self._bindings: list[Binding] = []
 
-    def _start(self, binding: Binding) -> FirstEventSweep | CountsSweep:
-        return FirstEventSweep(binding, self.rng, leapfrogs=0)
+    def _start(self, on: Binding, ridge: Ridge | None, point: Point) -> Sweep:
+        if self.augmentation == "counts":
+            return CountsSweep.start(on, point, self.prune_every)
+        sweep = FirstEventSweep.start(on, point, self.rng, self.leapfrogs, self.target_accept)
+        sweep.ridge_steps = np.full(len(ridge.directions) if ridge else 0, FIRST_STEP)
+        return sweep
 
-    def step(self, point: Point) -> tuple[Point, list[dict[str, int]]]:
-        """Return the next point, and the number of hyperplanes that had events."""
-        point, active = dict(point), 0
-        for index, (site, roles) in enumerate(self.claims):
-            if index < len(self._running):
-                self._running[index].binding.read(point)
-            else:
-                binding = Binding(self.model, site, roles)
-                binding.read(point)
-                self._running.append(self._start(binding))
-            sweep = self._running[index]
-            active += [sweep.run(self.rng, self.tune) for _ in range(self.sweeps)][-1]
-            sweep.binding.write(point)
-        return point, [{"active_hyperplanes": active}]
-
-    @staticmethod
-    def _progressbar_config(n_chains: int = 1) -> tuple[list[TextColumn], dict[str, list[int]]]:
-        header = Column("Active hyperplanes", ratio=1)
-        column = TextColumn("{task.fields[active_hyperplanes]}", table_column=header)
-        return [column], {"active_hyperplanes": [0] * n_chains}
-
-    @staticmethod
-    def _make_progressbar_update_functions() -> tuple[Callable[[dict], dict]]:
-        return (dict,)
+    def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
+        """Return the next point, and its statistics."""
+        point, active, fits = {name: np.asarray(value) for name, value in point.items()}, 0, {}
+        if not self._bindings:
+            copies = self.augmentation == "counts"
+            self._bindings = [Binding(self.model, *claim, point, copies) for claim in self.claims]
+        for index, (on, ridge) in enumerate(zip(self._bindings, self._ridges, strict=True)):
+            if index == len(self.running):
+                self.running.append(self._start(on, ridge, point))
+                self.running[index].write(on, point)
+            sweep = self.running[index]
+            if ridge:
+                on.set_factor(*ridge.run(point, sweep.ridge_steps, self.rng, self.tune))
+            sweep.read(on, point)
+            active += [sweep.run(on, self.rng, self.tune) for _ in range(self.sweeps)][-1]
+            sweep.write(on, point)
+            if "observed_logp" in self.stats_dtypes_shapes:
+                fits[on.name] = on.log_likelihood(sweep.chain)
+        fit = {"observed_logp": sum(fits.values())} if fits else {}
+        return point, [{"active_hyperplanes": active} | fit]
 
 
 class PolyaGammaStep(_IshmStep):
@@ -128,6 +137,13 @@ class PolyaGammaStep(_IshmStep):
 
         with pb.ishm_model(X, y) as model:
             pm.sample(step=[pb.PolyaGammaStep(), pm.NUTS([model.log_r, model.gamma0, model.c0])])
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        By default, `beta_raw` and `b` of every iSHM in the model.
+    model, rng, compile_kwargs
+        As for any PyMC step method.
     """
 
     name = "polya_gamma"
@@ -141,6 +157,13 @@ class CRTStep(_IshmStep):
 
         with pb.ishm_model(X, y) as model:
             pm.sample(step=[pb.CRTStep(), pm.NUTS([model.beta_raw, model.b])])
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        By default, `log_r`, `gamma0` and `c0` of every iSHM in the model.
+    model, rng, compile_kwargs
+        As for any PyMC step method.
     """
 
     name = "crt"
@@ -155,20 +178,31 @@ class Gibbs(_IshmStep):
         with pb.ishm_model(X, y):
             pm.sample(step=pb.Gibbs(pb.PolyaGammaStep(), pb.CRTStep()))
 
+    Each draw has the statistic "active_hyperplanes". Unless the likelihood is a plain
+    `BernoulliPoisson` of the rate, it also has "observed_logp", the log-likelihood after the sweep.
+
     Parameters
     ----------
     *steps : step methods
         A `PolyaGammaStep` then a `CRTStep`, the default, are fused and share their latents. Any
         other steps run in the order given, and take none of the options below.
-    augmentation : {"first_event", "counts"}
-        "counts" is the paper's sweep. It must own every free variable of its iSHMs.
-    sweeps : int
+    augmentation : {"first_event", "counts"}, default "first_event"
+        "counts" is the paper's sweep. It needs a `BernoulliPoisson` with a fixed factor, and must
+        own every free variable of its iSHMs.
+    sweeps : int, default 2
         Sweeps for each recorded draw.
-    leapfrogs : int
-        Length of the Hamiltonian move in the first-event sweep; 0 turns the move off.
+    leapfrogs : int, default 6
+        Length of the Hamiltonian move in the first-event sweep. 0 turns the move off.
+    target_accept : float, optional
+        The acceptance rate that the Hamiltonian move is tuned to. The default is 0.7, or the
+        `target_accept` of `pm.sample` if no variable goes to NUTS.
     prune_every : int, optional
         With "counts": drop idle hyperplanes this often and floor the precisions, as the paper
         does. Both change the model, so the draws are no longer from its posterior.
+    vars : list of variables, optional
+        By default, the variables of every iSHM in the model.
+    model, rng, initial_point, compile_kwargs
+        As for any PyMC step method.
     """
 
     name = "gibbs"
@@ -177,69 +211,56 @@ class Gibbs(_IshmStep):
     def __new__(cls, *steps: Any, **options: Any) -> Any:
         model = options.pop("model", None)
         if steps and not isinstance(steps[0], BlockedStep | CompoundStep):
-            options["vars"], steps = steps[0], ()  # PyMC's own order, used when unpickling
+            steps = ()  # a list of variables, which is how PyMC calls and unpickles a step
         if steps and tuple(map(type, steps)) != (PolyaGammaStep, CRTStep):
             if options:
                 raise ValueError(f"{', '.join(options)} needs a PolyaGammaStep then a CRTStep.")
             return CompoundStep(steps)
-        model = pm.modelcontext(steps[0].model if steps else model)
-        if "initial_point" in options:  # only PyMC's automatic assignment passes this
-            _, refused = _claim(model, options["vars"], cls.roles)
-            if refused:
-                return cls._beside_nuts(model, refused, **options)
-        return super().__new__(cls, model=model)
-
-    @classmethod
-    def _beside_nuts(
-        cls,
-        model: pm.Model,
-        refused: list[Variable],
-        vars: list[Variable],
-        initial_point: Point,
-        compile_kwargs: Any = None,
-        **options: Any,
-    ) -> CompoundStep:
-        names = ", ".join(rv.name for rv in refused)
-        if any("Minibatch" in type(y.owner.op).__name__ for y in model.observed_RVs):
-            raise ValueError(f"No step can sample {names} from mini-batches; use pm.fit.")
-        _log.info(f"Not conjugate in this model, so left to NUTS: {names}")
-        nuts = pm.NUTS(
-            refused, model=model, initial_point=initial_point, compile_kwargs=compile_kwargs
-        )
-        ours = [value for value in vars if value not in nuts.vars]
-        return CompoundStep([cls(vars=ours, model=model, **options), nuts] if ours else [nuts])
+        return super().__new__(cls, model=steps[0].model if steps else model)
 
     def __init__(
         self,
         *steps: Any,
         augmentation: str = "first_event",
         sweeps: int = 2,
-        leapfrogs: int = LEAPFROGS,
+        leapfrogs: int = 6,
+        target_accept: float | None = None,
         prune_every: int | None = None,
         vars: Sequence[Variable] | None = None,
         model: Any = None,
         rng: Any = None,
         initial_point: Point | None = None,
-        compile_kwargs: Any = None,
+        compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
-        if augmentation not in ("first_event", "counts"):
-            raise ValueError(f"augmentation is 'first_event' or 'counts'; got {augmentation!r}.")
-        _check_count("sweeps", sweeps, 1)
-        _check_count("leapfrogs", leapfrogs, 0)
+        offered = (target_accept, spare_target_accept(), TARGET_ACCEPT)
+        self.target_accept = next(each for each in offered if each is not None)
+        check_number("target_accept", self.target_accept, above=0, below=1)
+        check_choice("augmentation", augmentation, ("first_event", "counts"))
+        check_count("sweeps", sweeps)
+        check_count("leapfrogs", leapfrogs, 0)
         if prune_every is not None:
-            _check_count("prune_every", prune_every, 1)
+            check_count("prune_every", prune_every)
             if augmentation != "counts":
                 raise ValueError("prune_every needs augmentation='counts'.")
         self.augmentation, self.sweeps = augmentation, sweeps
         self.leapfrogs, self.prune_every = int(leapfrogs), prune_every
         if steps and isinstance(steps[0], BlockedStep):
             vars, model = [value for step in steps for value in step.vars], steps[0].model
-        super().__init__(steps[0] if steps and vars is None else vars, model=model, rng=rng)
+        vars = steps[0] if steps and vars is None else vars
+        super().__init__(vars, model=model, rng=rng, compile_kwargs=compile_kwargs)
         if augmentation == "counts":
-            self._check_sole_owner()
+            self._check_counts_apply()
+        if not all(site.is_plain for site, _ in self.claims):
+            self.stats_dtypes_shapes = self.stats_dtypes_shapes | {"observed_logp": (float, [])}
+            self.stats_dtypes = [self.stats_dtypes[0] | {"observed_logp": float}]
 
-    def _check_sole_owner(self) -> None:
+    def _check_counts_apply(self) -> None:
         for site, roles in self.claims:
+            if site.varies or site.likelihood.family != BINARY:
+                raise ValueError(
+                    "The counts sweep needs a BernoulliPoisson whose factor is data. "
+                    "Use augmentation='first_event'."
+                )
             for role in ("log_r", "beta_raw", *site.parts):
                 part = site.parts[role]
                 if role not in roles and (part in self.model.free_RVs or role in NEEDS.values()):
@@ -248,12 +269,13 @@ class Gibbs(_IshmStep):
                         "counts depend on it. Use augmentation='first_event'."
                     )
 
-    def _start(self, binding: Binding) -> FirstEventSweep | CountsSweep:
-        if self.augmentation == "counts":
-            return CountsSweep(binding, self.rng, self.prune_every)
-        return FirstEventSweep(binding, self.rng, self.leapfrogs)
-
     @staticmethod
     def competence(var: Variable, has_grad: bool) -> Competence:
-        ours = isinstance(var.owner.op, tuple(KINDS.values()))
+        """Claim a variable only if it is conjugate, so that PyMC sets up a sampler for others."""
+        if not made_by(var, tuple(KINDS.values())) or not (choice := being_assigned()):
+            return Competence.INCOMPATIBLE
+        model, unassigned = choice
+        if any(made_by(y, MinibatchRandomVariable) for y in model.observed_RVs):
+            raise ValueError(f"No step can sample {var.name} from mini-batches; use pm.fit.")
+        ours = var in conjugate_variables(model, unassigned)
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE

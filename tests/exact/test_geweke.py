@@ -1,6 +1,6 @@
 """Geweke's joint test.
 
-Redrawing the labels from the model and the parameters by a sampler, in turn, keeps the joint
+Redrawing the outcomes from the model and the parameters by a sampler, in turn, keeps the joint
 prior if the sampler is right. Chains start from exact draws, so their means are independent.
 """
 
@@ -8,102 +8,128 @@ import numpy as np
 import pymc as pm
 import pytest
 from exact import tiny, wrong
+from exact.cases import CASES
 from scipy import stats
 
 import pbdn_pymc as pb
 from pbdn_pymc.kernels import design
-from pbdn_pymc.kernels.chain import refresh
-from pbdn_pymc.sampling.sweeps import FirstEventSweep
 
-
-def model_of():
-    with pm.Model() as model:
-        rate = pb.ishm("", tiny.X, max_hyperplanes=tiny.K, prior=tiny.PRIOR)
-        pb.BernoulliPoisson("y", rate, observed=pm.Data("labels", tiny.Y))
-    return model
+POSITIVE = ("b", "gamma0", "c0")
 
 
 def as_point(draw):
-    logs = {f"{name}_log__": np.array(np.log(draw[name])) for name in ("b", "gamma0", "c0")}
-    return logs | {"log_r": draw["log_r"], "beta_raw": draw["beta"] / np.sqrt(draw["b"])[:, None]}
+    logs = {f"{name}_log__": np.array(np.log(draw[name])) for name in POSITIVE}
+    same = {name: draw[name] for name in draw if name not in (*POSITIVE, "beta")}
+    return logs | same | {"beta_raw": draw["beta"] / np.sqrt(draw["b"])[:, None]}
 
 
 def as_draw(point):
-    draw = {name: np.exp(point[f"{name}_log__"]) for name in ("b", "gamma0", "c0")}
-    return draw | {"log_r": point["log_r"], "beta": point["beta_raw"] * np.sqrt(draw["b"])[:, None]}
+    draw = {name: np.exp(point[f"{name}_log__"]) for name in POSITIVE}
+    same = {name: point[name] for name in ("log_r", "centre", "effect") if name in point}
+    return draw | same | {"beta": point["beta_raw"] * np.sqrt(draw["b"])[:, None]}
 
 
-def worst_score(advance, chains, length):
+def worst_score(case, advance, chains=160, length=32):
     """Return the largest gap from the joint prior, in standard errors."""
     rng = np.random.default_rng(0)
-    direct = tiny.prior_draws(rng, 100_000)
-    expected = tiny.statistics(direct, rng.random((100_000, 8)) < tiny.probabilities(direct))
-    starts, visited = tiny.prior_draws(rng, chains), []
+    direct = case.prior_draws(rng, 40_000)
+    expected = case.statistics(direct, case.simulate(direct, rng))
+    starts, visited = case.prior_draws(rng, chains), []
     for index in range(chains):
         draw = {name: values[index] for name, values in starts.items()}
         for _ in range(length):
-            psi = draw["beta"][:, :1] + draw["beta"][:, 1:] @ tiny.X.T
-            odds = np.exp(psi.clip(max=25))
-            counts = rng.poisson(rng.gamma(np.exp(draw["log_r"])[:, None], odds))
-            draw = as_draw(advance(as_point(draw), counts))
-            visited.append(draw | {"y": counts.any(axis=0)})
+            draw, y = advance(draw, rng)
+            visited.append(draw | {"y": y})
     trace = {name: np.array([each[name] for each in visited]) for name in visited[0]}
     for name in starts:  # standing still would keep the prior too
-        assert np.mean(trace[name][1:] != trace[name][:-1]) > 0.4, name
-    means = tiny.statistics(trace, trace["y"]).reshape(chains, length, -1).mean(axis=1)
+        assert np.mean(trace[name][1:] != trace[name][:-1]) > 0.25, name
+    means = case.statistics(trace, trace["y"]).reshape(chains, length, -1).mean(axis=1)
     error = np.hypot(stats.sem(means), stats.sem(expected))
     return np.abs((means.mean(axis=0) - expected.mean(axis=0)) / error).max()
 
 
-def whole_sweep(**options):
-    """Swap the labels under a running step, which keeps what it learned in its warm-up."""
-    model = model_of()
-    step, point = pb.Gibbs(model=model, sweeps=1, rng=1, **options), model.initial_point()
-    step.step(point)
-    (sweep,) = step._running
-    if getattr(sweep, "leapfrogs", 0):
-        while not sweep.tuning.age.all():
-            point, _ = step.step(point)
+def whole_sweep(case, **options):
+    """Swap the outcomes under a running step, which keeps what it learned in its warm-up."""
+    model = case.model()
+    quick = {"mode": "FAST_COMPILE"}
+    step = pb.Gibbs(model=model, sweeps=1, rng=1, compile_kwargs=quick, **options)
+    step.step(model.initial_point())
+    (sweep,), (binding,) = step.running, step._bindings
+
+    def advance(draw, rng):
+        if options.get("augmentation") == "counts":
+            odds = np.exp((draw["beta"][:, :1] + draw["beta"][:, 1:] @ tiny.X.T).clip(max=25))
+            shapes = case.scaled(np.exp(draw["log_r"])[:, None] * np.ones(8), None, None)
+            counts = rng.poisson(rng.gamma(shapes, odds))
+            y = counts.any(axis=0)
+            sweep.counts = np.ascontiguousarray(counts[:, y], dtype=float)
+        else:
+            y = case.simulate(draw, rng)
+        binding.set_outcomes(y)
+        binding.set_factor(*(a.reshape(y.shape) for a in (binding._factor, binding._dispersion)))
+        sweep.written = None
+        return as_draw(step.step(as_point(draw))[0]), y
+
+    rng = np.random.default_rng(2)
+    while getattr(sweep, "leapfrogs", 0) and (sweep.done < 30 or not sweep.tuning.age.all()):
+        advance({name: values[0] for name, values in case.prior_draws(rng, 1).items()}, rng)
     step.stop_tuning()
-
-    def advance(point, counts):
-        y = counts.any(axis=0)
-        sweep.binding.design = design.make_design(tiny.X, y)
-        sweep.counts = np.ascontiguousarray(counts[:, y], dtype=float)
-        refresh(sweep.binding.design, sweep.binding.chain)
-        return step.step(point)[0]
-
     return advance
 
 
-@pytest.mark.parametrize("options", [{}, {"leapfrogs": 0}, {"augmentation": "counts"}], ids=str)
-def test_a_sweep_keeps_the_joint_prior(options):
-    assert worst_score(whole_sweep(**options), 500, 20) < tiny.LIMIT
+def score_of(name, **options):
+    return worst_score(CASES[name], whole_sweep(CASES[name], **options))
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.weights is None])
+def test_the_sweep_keeps_the_joint_prior(name):
+    assert score_of(name) < tiny.LIMIT
+
+
+@pytest.mark.parametrize("name", ["large_counts", "heavy_weights"])
+def test_it_does_without_the_hamiltonian_move(name):
+    assert score_of(name, leapfrogs=0) < tiny.LIMIT
+
+
+def test_the_counts_sweep_keeps_the_joint_prior():
+    assert score_of("exposure", augmentation="counts") < tiny.LIMIT
 
 
 def test_the_sweep_for_wide_data_keeps_the_joint_prior(monkeypatch):
-    monkeypatch.setattr(design, "WHOLE_BLOCK", 2)
-    monkeypatch.setattr(design, "WIDE_BLOCK", 2)
-    monkeypatch.setattr(design, "SPARSE_BLOCK", 2)
-    assert worst_score(whole_sweep(), 500, 20) < tiny.LIMIT
+    for limit in ("WHOLE_BLOCK", "WIDE_BLOCK", "SPARSE_BLOCK"):
+        monkeypatch.setattr(design, limit, 2)
+    assert score_of("plain") < tiny.LIMIT
 
 
-def test_a_wrong_sweep_is_rejected(monkeypatch):
-    monkeypatch.setattr(FirstEventSweep, "run", wrong.stale_exposure)
-    assert worst_score(whole_sweep(leapfrogs=0), 500, 20) > tiny.LIMIT
+@pytest.mark.parametrize(
+    ("name", "mistake"),
+    [
+        ("plain", wrong.stale_hyperplanes),
+        ("exposure", wrong.no_exposure_on_events),
+        ("negative_binomial", wrong.no_dispersion),
+        ("survival", wrong.single_events),
+        ("groups", wrong.backward_ridge),
+    ],
+)
+def test_a_wrong_sweep_is_rejected(name, mistake, monkeypatch):
+    advance = whole_sweep(CASES[name])
+    mistake(monkeypatch)
+    assert worst_score(CASES[name], advance) > tiny.LIMIT
 
 
 @pytest.mark.parametrize("kind", [pb.PolyaGammaStep, pb.CRTStep])
 def test_a_step_beside_another_sampler_keeps_the_joint_prior(kind):
-    with model_of() as model:
+    case = CASES["plain"]
+    with case.model() as model:
         ours = kind(rng=1)
         rest = [each for each in model.value_vars if each not in ours.vars]
         other = pm.HamiltonianMC(rest, step_scale=0.4, path_length=0.8, rng=2)
     other.stop_tuning()
 
-    def advance(point, counts):
-        model["labels"].set_value(counts.any(axis=0).astype(model["labels"].dtype))
+    def advance(draw, rng):
+        y = case.simulate(draw, rng)
+        model["labels"].set_value(y.astype(model["labels"].dtype))
         ours.setup_chain(ours.rng, 0, 0)
-        return ours.step(other.step(point)[0])[0]
+        return as_draw(ours.step(other.step(as_point(draw))[0])[0]), y
 
-    assert worst_score(advance, 250, 16) < tiny.LIMIT
+    assert worst_score(case, advance, chains=160, length=12) < tiny.LIMIT

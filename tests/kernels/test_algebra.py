@@ -33,7 +33,7 @@ def design_of(kind, rng):
     X = rng.normal(size=(rows, features))
     if kind == "sparse":
         X = X * (rng.random(X.shape) < 0.05) - 0.3
-    design = make_design(X, rng.random(rows) < 0.5)
+    design = make_design(X)
     assert (len(design.edges) > 2, design.shift.size > 0) == (kind == "blocks", kind == "sparse")
     return design
 

@@ -20,7 +20,7 @@ def repeat(variate, rng, count, a, b):
 def exact_draws(h, z, count=DRAWS):
     out = np.empty(count)
     rng = np.random.default_rng(0)
-    polya_gamma.fill_polya_gamma(rng, np.full(count, h), np.full(count, z), out, np.empty(count))
+    polya_gamma.fill_polya_gamma(rng, np.full(count, h), np.full(count, z), out)
     return out
 
 
