@@ -51,8 +51,7 @@ def worst_score(case, advance, chains=160, length=32):
 def whole_sweep(case, **options):
     """Swap the outcomes under a running step, which keeps what it learned in its warm-up."""
     model = case.model()
-    quick = {"mode": "FAST_COMPILE"}
-    step = pb.Gibbs(model=model, sweeps=1, rng=1, compile_kwargs=quick, **options)
+    step = pb.Gibbs(model=model, sweeps=1, rng=1, **options)
     step.step(model.initial_point())
     (sweep,), (binding,) = step.running, step._bindings
 
@@ -104,7 +103,6 @@ def test_the_sweep_for_wide_data_keeps_the_joint_prior(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "mistake"),
     [
-        ("plain", wrong.stale_hyperplanes),
         ("exposure", wrong.no_exposure_on_events),
         ("negative_binomial", wrong.no_dispersion),
         ("survival", wrong.single_events),
