@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 GAPS = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null"}
@@ -63,6 +64,9 @@ class CellError(ValueError):
 
 def as_text(column: pd.Series) -> pd.Series:
     """Return the cells as stripped text, with NaN for gaps. Both 1 and 1.0 become "1"."""
+    if isinstance(column.dtype, pd.StringDtype) and column.str.isascii().all():
+        text = column.astype("str").str.strip()
+        return text.mask(text.isin(GAPS))
     rows, values = distinct(column)
     texts = pd.array([text_of(value) for value in values], dtype="str")
     return pd.Series(texts.take(rows), column.index, name=column.name)
@@ -100,8 +104,23 @@ def filled(text: pd.Series) -> pd.Series:
 
 def parse_numbers(text: pd.Series) -> pd.Series:
     """Return the number that each text spells, or NaN. True is 1 and false is 0."""
+    if (numbers := _all_plain(text)) is not None:
+        return numbers
     plain = text.str.lower().str.replace("−", "-").replace(_TRUTHS)
     return plain.where(plain.str.fullmatch(NUMBER)).astype(np.float64)
+
+
+def _all_plain(text: pd.Series) -> pd.Series | None:
+    """Return the numbers of a text column at once, or None if some cell needs a closer look."""
+    if not isinstance(text.dtype, pd.StringDtype):
+        return None
+    cells = pa.array(text.mask(text == ""))
+    try:
+        cells[:20].cast(pa.float64())  # a cast that fails is slow on a long column
+        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    return pd.Series(numbers, text.index, name=text.name)
 
 
 def read_numbers(column: pd.Series) -> np.ndarray:
@@ -110,7 +129,9 @@ def read_numbers(column: pd.Series) -> np.ndarray:
         return column.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / SECONDS_PER_DAY
     if types.is_complex_dtype(column):
         raise ValueError(f"Complex data not supported, in column {column.name!r}.")
-    if not types.is_numeric_dtype(column):
+    if (plain := _all_plain(column)) is not None:
+        column = plain
+    elif not types.is_numeric_dtype(column):
         text = as_text(column)
         column = parse_numbers(text)
         unread = filled(text[column.isna()])
