@@ -5,43 +5,36 @@ from dataclasses import dataclass, field
 from math import ceil, cos, pi
 
 import numpy as np
+import pandas as pd
 
-from pbdn_pymc.anr.adam import Adam
+from pbdn_pymc.anr.descent import Descent
 from pbdn_pymc.anr.gradient import compiled_gradient
+from pbdn_pymc.anr.plan import Plan
 from pbdn_pymc.anr.price import unit_price
-from pbdn_pymc.anr.rows import Rows, mean_loss
+from pbdn_pymc.anr.rows import Rows
 from pbdn_pymc.anr.units import paying_units, random_layers, random_units
 from pbdn_pymc.model.anr import UNTEMPERED
 
-# A new unit is judged after at least this many steps, and at least an epoch.
 TRIAL_STEPS = 50
-# The share of the epochs in which the trial rule adds units. The rest lets them settle.
+"""A new unit is judged after at least this many steps, and at least an epoch."""
+
 GROWING_SHARE = 0.7
-# Over those epochs the price rises geometrically from this share of gamma to all of it. Units
-# earn their keep slowly and together; at full price from the start, few would get the time.
+"""The trial rule adds units during this share of the epochs. The rest lets them settle."""
+
 FIRST_PRICE = 0.01
-# A new unit's weights start this much larger than the first ones. Until the next layer listens to
-# it the prior is its only gradient, and Adam would take small weights to zero first.
+"""Over those epochs the price of a unit rises geometrically, from this share of gamma to all of it.
+
+New units become useful slowly. At the full price from the start, few would get the time.
+"""
+
 NEW_UNIT_GAIN = 2.0
-# Below this mean loss, on a standardised target or in nats, a fit counts as exact.
+"""A new unit's weights start this many times larger than the first units' did.
+
+Until the next layer uses the unit, only the prior moves its weights, and small ones would reach 0.
+"""
+
 LEAST_LOSS = 1e-3
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The estimator's options, with None where "auto" is settled during the fit."""
-
-    widths: tuple[int, ...]
-    n_convolutions: int
-    rule: str
-    gamma: float | None
-    units_per_step: int | None
-    max_width: int
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    weight_scale: float
-    max_shift: int
+"""A fit with a lower mean loss, on a standardised target or in nats, counts as exact."""
 
 
 @dataclass
@@ -70,7 +63,9 @@ class Growth:
     def __post_init__(self) -> None:
         rows, plan = self.rows, self.plan
         sizes = (*plan.widths, rows.n_classes or 1)
-        self.adam = Adam.at(random_layers(rows.input_shape, sizes, plan.n_convolutions, self.rng))
+        self.descent = Descent.at(
+            random_layers(rows.input_shape, sizes, plan.n_convolutions, self.rng)
+        )
         self._sample = rows.sample(self.rng)
         self._batches_per_epoch = ceil(len(rows) / plan.batch_size)
         self._gradient = compiled_gradient(
@@ -89,7 +84,7 @@ class Growth:
         """The price of a unit, in mean loss. If the plan has none it follows the loss."""
         if self.plan.gamma is not None:
             return self.plan.gamma
-        return unit_price(self.error, self.adam.layers, len(self.rows))
+        return unit_price(self.error, self.descent.layers, self.rows.count)
 
     @property
     def error(self) -> float:
@@ -109,11 +104,11 @@ class Growth:
             if plan.rule != "trial":
                 fall = self.losses[-2] - self.losses[-1] if epoch > 1 else np.inf
                 grows = plan.rule == "paper" and fall > self.gamma and not last
-                widths = self.adam.layers.widths
+                widths = self.descent.layers.widths
             elif epoch % trial_epochs == 0 or last:
                 to_go = 1 - epoch / (GROWING_SHARE * plan.epochs)
                 self._take_back(self.gamma * FIRST_PRICE ** max(to_go, 0))
-                grows, widths = to_go >= 0, self.adam.layers.widths
+                grows, widths = to_go >= 0, self.descent.layers.widths
             else:
                 grows = False
             self.widths.append(widths)
@@ -123,12 +118,11 @@ class Growth:
 
     def measure(self) -> float:
         """Return the mean loss: on the sample, or on every row under the paper's rule."""
-        inputs, target = self._sample
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.plan.rule == "paper" and len(target) < len(self.rows):
-                loss = self.rows.loss(self.adam.layers)
+            if self.plan.rule == "paper" and len(self._sample.target) < len(self.rows):
+                loss = self.rows.loss(self.descent.layers)
             else:
-                loss = mean_loss(self.adam.layers.forward(inputs), target)
+                loss = self._sample.loss(self.descent.layers)
         if not np.isfinite(loss):
             raise ValueError(
                 f"Training diverged: the loss is {loss}. Lower learning_rate from "
@@ -136,44 +130,54 @@ class Growth:
             )
         return loss
 
+    def history(self) -> pd.DataFrame:
+        """Return a row for each epoch. The last is measured again, on the network as it stands."""
+        widths = np.array([*self.widths[:-1], self.descent.layers.widths])
+        losses = np.array([*self.losses[: len(widths) - 1], self.measure()])
+        units = widths.sum(axis=1)
+        columns = {"loss": losses, "objective": losses + self.gamma * units, "units": units}
+        columns |= {f"width_{index}": column for index, column in enumerate(widths.T)}
+        return pd.DataFrame({"epoch": np.arange(1, len(losses) + 1)} | columns)
+
     def _train_epoch(self) -> None:
-        plan, adam = self.plan, self.adam
-        numbers = len(self.rows), self.variance, plan.weight_scale
-        fixed = (*(np.array(number, np.float32) for number in numbers), *adam.layers.arrays)
+        plan, descent = self.plan, self.descent
+        numbers = self.rows.count, self.variance, plan.weight_scale
+        fixed = (*(np.array(number, np.float32) for number in numbers), *descent.layers.arrays)
         n_steps = plan.epochs * self._batches_per_epoch
-        for inputs, target in self.rows.batches(plan.batch_size, self.rng, plan.max_shift):
-            rate = plan.learning_rate * (1 + cos(pi * adam.steps / n_steps)) / 2
-            adam.step(self._gradient(inputs, target, *fixed), rate)
+        for batch in self.rows.batches(plan.batch_size, self.rng, plan.max_shift):
+            rate = plan.learning_rate * (1 + cos(pi * descent.steps / n_steps)) / 2
+            descent.step(self._gradient(*batch, *fixed), rate)
 
     def _take_back(self, price: float) -> None:
-        values, target = self._sample
-        before = self.adam.layers.widths
-        ridge = self.variance / (len(self.rows) * self.plan.weight_scale**2)
+        values = self._sample.inputs
+        before = self.descent.layers.widths
+        ridge = self.variance / (self.rows.count * self.plan.weight_scale**2)
         for index in range(len(before)):
-            values = self.adam.layers.forward(values, index, index + 1)
+            values = self.descent.layers.forward(values, index, index + 1)
+            rows = self._sample._replace(inputs=values)
             kept, layers, loss = paying_units(
-                self.adam.layers, index, values, target, self.losses[-1], price, ridge
+                self.descent.layers, index, rows, self.losses[-1], price, ridge
             )
             self.losses[-1] = loss
             if len(kept) < before[index]:
-                self.adam.keep_units(index, kept, layers)
+                self.descent.keep_units(index, kept, layers)
                 values = values.take(kept, -1)
 
     def _chosen_layers(self) -> Iterator[int]:
-        """Yield layers, each uniform. The trial rule deals them in rounds, so that none starves."""
+        """Yield layers at random. The trial rule deals them in rounds, so that each gets trials."""
         n_layers = len(self.plan.widths)
         while True:
             order = self.rng.permutation(n_layers).tolist()
             yield from order if self.plan.rule == "trial" else order[:1]
 
     def _widen(self, index: int) -> None:
-        *inputs, width = self.adam.layers.weights[index].shape
+        *inputs, width = self.descent.layers.weights[index].shape
         wanted = self.plan.units_per_step or (
             max(1, width // 4) if self.plan.rule == "trial" else 1
         )
         count = min(wanted, self.plan.max_width - width)
         if count:
             self.capped.discard(index)
-            self.adam.add_units(index, *random_units((*inputs, count), self.rng, NEW_UNIT_GAIN))
+            self.descent.add_units(index, *random_units((*inputs, count), self.rng, NEW_UNIT_GAIN))
         else:
             self.capped.add(index)

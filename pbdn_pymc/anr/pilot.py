@@ -5,67 +5,92 @@ buys more units, which lower it again.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pbdn_pymc.anr.growth import Growth, Plan
+from pbdn_pymc.anr.growth import Growth
+from pbdn_pymc.anr.plan import Plan
 from pbdn_pymc.anr.price import unit_price
-from pbdn_pymc.anr.rows import Rows, mean_loss
+from pbdn_pymc.anr.rows import Batch, Rows
 
 HELD_OUT_SHARE = 0.2
 LEAST_ROWS = 10
+
 WEIGHT_SCALES = (1.0, 0.3, 0.1)
 """The automatic prior standard deviations, in the order in which they are tried."""
-# A narrower prior is worth trying if the held-out loss is this many times the training loss.
+
 OVERFIT = 1.15
+"""A narrower prior is worth trying if the held-out loss is this many times the training loss."""
 
 
-def piloted(
-    plan: Plan,
-    scales: tuple[float, ...],
-    rows: Rows,
-    rng: np.random.Generator,
-    advance: Callable[[str], None],
-) -> Growth:
-    """Return an untrained network with the best of `scales`, a gamma and the noise level.
+@dataclass
+class PilotedFit:
+    """The pilots that a plan needs, and then the fit to all the rows.
 
-    `advance` is called once for each of `pilot_epochs`. Where that is 0 the plan is unchanged.
+    Attributes
+    ----------
+    scales : tuple of float
+        The prior standard deviations to choose among.
+    started : list of Growth
+        Every network begun so far. After `run`, the last is the result.
     """
-    epochs = pilot_epochs(plan, scales, len(rows)) // len(scales)
-    if not epochs:
-        return Growth(rows, plan, rng)
-    held_out, others = rows.split(round(HELD_OUT_SHARE * len(rows)), rng)
-    sample = held_out.sample(rng)
-    pilots: list[Growth] = []
-    losses: list[float] = []
-    for scale in scales:
-        pilots.append(Growth(others, replace(plan, epochs=epochs, weight_scale=scale), rng))
-        losses.append(_final_loss(pilots[-1], *sample, advance))
-        if losses[-1] > min(losses) or losses[-1] < OVERFIT * pilots[-1].losses[-1]:
-            break
-    for _ in range(epochs * (len(scales) - len(pilots))):
-        advance("pilot")
-    best = pilots[np.argmin(losses)]
-    if plan.gamma is None:
-        plan = replace(plan, gamma=unit_price(best.error, best.adam.layers, len(rows)))
-    return Growth(rows, replace(plan, weight_scale=best.plan.weight_scale), rng, best.noise)
+
+    plan: Plan
+    scales: tuple[float, ...]
+    rows: Rows
+    rng: np.random.Generator
+    started: list[Growth] = field(default_factory=list)
+
+    @property
+    def most_epochs(self) -> int:
+        """How often `run` can call `advance`."""
+        return len(self.scales) * self._pilot_epochs + self.plan.epochs
+
+    @property
+    def _pilot_epochs(self) -> int:
+        wanted = len(self.scales) > 1 or (self.plan.gamma is None and self.plan.rule != "fixed")
+        return self.plan.epochs // 2 if wanted and len(self.rows) >= LEAST_ROWS else 0
+
+    def run(self, advance: Callable[[str], None]) -> Growth:
+        """Return the grown network. `advance` gets a description after each epoch."""
+        plan, noise = self.plan, 0.0
+        if self._pilot_epochs and (best := self._best_pilot(advance)):
+            plan, noise = replace(plan, weight_scale=best.plan.weight_scale), best.noise
+            if plan.gamma is None:
+                gamma = unit_price(best.error, best.descent.layers, self.rows.count)
+                plan = replace(plan, gamma=gamma)
+        self.started.append(Growth(self.rows, plan, self.rng, noise))
+        self.started[-1].run(advance)
+        return self.started[-1]
+
+    def furthest(self) -> Growth | None:
+        """Return the network that has trained for the most epochs, if any has finished one."""
+        trained = [each for each in self.started if each.widths]
+        return max(trained, key=lambda each: len(each.widths), default=None)
+
+    def _best_pilot(self, advance: Callable[[str], None]) -> Growth | None:
+        held, others = self.rows.split(HELD_OUT_SHARE, self.rng)
+        if not len(held):
+            return None
+        sample, losses = held.sample(self.rng), []
+        for scale in self.scales:
+            plan = replace(self.plan, epochs=self._pilot_epochs, weight_scale=scale)
+            self.started.append(pilot := Growth(others, plan, self.rng))
+            losses.append(_final_loss(pilot, sample, advance))
+            if losses[-1] > min(losses) or losses[-1] < OVERFIT * pilot.losses[-1]:
+                break
+        for _ in range(self._pilot_epochs * (len(self.scales) - len(losses))):
+            advance("pilot")
+        return self.started[np.argmin(losses)]
 
 
-def pilot_epochs(plan: Plan, scales: tuple[float, ...], n_rows: int) -> int:
-    """Return the most epochs that the pilot fits take: 0 where none is needed or possible."""
-    wanted = len(scales) > 1 or (plan.gamma is None and plan.rule != "fixed")
-    return len(scales) * (plan.epochs // 2) if wanted and n_rows >= LEAST_ROWS else 0
-
-
-def _final_loss(
-    pilot: Growth, inputs: np.ndarray, target: np.ndarray, advance: Callable[[str], None]
-) -> float:
+def _final_loss(pilot: Growth, held: Batch, advance: Callable[[str], None]) -> float:
     """Run a pilot, telling it its least held-out loss as it goes, and return the last one."""
     losses = []
 
     def watch(description: str) -> None:
-        losses.append(mean_loss(pilot.adam.layers.forward(inputs), target))
+        losses.append(held.loss(pilot.descent.layers))
         pilot.noise = min(losses[-1], pilot.noise or np.inf)
         advance(f"pilot: {description}")
 

@@ -7,6 +7,7 @@ import pymc as pm
 
 from pbdn_pymc.anr.growth import Growth
 from pbdn_pymc.model.anr import anr_model, parameter_names
+from pbdn_pymc.model.compiling import NUMPY_MODE
 from pbdn_pymc.network.anr import Layers
 
 MAX_ITERATIONS = 2000
@@ -14,14 +15,17 @@ MAX_ITERATIONS = 2000
 
 def polished(growth: Growth) -> Layers:
     """Return the weights that L-BFGS reaches on all rows, from where the growth ended."""
-    layers, rows = growth.adam.layers, growth.rows
+    layers, rows = growth.descent.layers, growth.rows
     n_layers, n_convolutions = len(layers.weights), layers.n_convolutions
+    inputs, target, weights = rows.take(slice(None))
     model = anr_model(
-        *rows.take(slice(None)),
+        inputs,
+        target,
+        weights=weights * (rows.count / len(rows)),
         widths=layers.widths[n_convolutions:],
         filters=layers.widths[:n_convolutions],
         n_classes=rows.n_classes,
-        gamma=growth.gamma * len(rows),
+        gamma=growth.gamma * rows.count,
         variance=growth.variance,
         weight_scale=growth.plan.weight_scale,
     )
@@ -32,6 +36,7 @@ def polished(growth: Growth) -> Layers:
         jitter=False,
         return_inferencedata=True,
         progressbar=False,
+        compile_kwargs={"mode": NUMPY_MODE},
         maxiter=MAX_ITERATIONS,
     ).posterior
     arrays = tuple(np.array(point[name][0, 0], np.float32) for name in names)

@@ -1,19 +1,21 @@
-"""The automatic price of a unit."""
+"""The automatic price of a unit, as a share of the loss."""
 
 from pbdn_pymc.network.anr import Layers
 
-# A unit must cut the loss by this share,
 LEAST_GAIN = 0.005
-# plus 2 / rows for each of its weights, which is twice what fitting noise would gain.
-# Weights beyond this number are not counted. Wide inputs such as pixels are far from independent,
-# and counted in full they would price a unit above the whole loss.
+"""However many rows there are, a unit must cut the loss by this share."""
+
+WEIGHT_PRICE = 2.0
+"""Each weight adds this over the rows to the share. Fitting noise alone would gain 1 over them."""
+
 COUNTED_WEIGHTS = 100
-# On a table of few rows that sum would leave room for one unit only.
+"""A unit's further weights are free. All its pixels would price it above the whole loss."""
+
 MOST_GAIN = 0.1
+"""The share stops here. Otherwise a table of few rows would have room for one unit only."""
 
 
-def unit_price(noise: float, layers: Layers, n_rows: int) -> float:
+def unit_price(noise: float, layers: Layers, n_rows: float) -> float:
     """Return gamma, in mean loss, given the mean loss that no network is expected to remove."""
-    per_unit = sum(array.size for array in layers.arrays) / sum(layers.widths)
-    share = LEAST_GAIN + 2 * min(per_unit, COUNTED_WEIGHTS) / n_rows
-    return min(share, MOST_GAIN) * noise
+    per_unit = min(layers.n_parameters / sum(layers.widths), COUNTED_WEIGHTS)
+    return min(LEAST_GAIN + WEIGHT_PRICE * per_unit / n_rows, MOST_GAIN) * noise

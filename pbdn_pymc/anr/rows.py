@@ -2,71 +2,100 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pbdn_pymc.network.anr import Layers
-from pbdn_pymc.network.rows import Matrix, Scaling, chunks
+from pbdn_pymc.network.rows import Scaling, chunks
+from pbdn_pymc.tables.holdout import held_out
+from pbdn_pymc.tables.training import Training
 
-# Units are judged on a fixed sample of rows, held in memory: about this many cells of X,
-SAMPLE_CELLS = 2**22
-# but within these numbers of rows.
-SAMPLE_ROWS = (1024, 50_000)
+SAMPLE_CELLS, SAMPLE_ROWS = 2**22, (1024, 50_000)
+"""Units are judged on a sample of about so many cells of X, within these numbers of rows."""
+
+
+class Batch(NamedTuple):
+    """Some rows in memory. Over all the rows in use, the weights have a mean of 1."""
+
+    inputs: np.ndarray  # (rows, *input_shape), or a hidden layer's values
+    target: np.ndarray  # (rows,): standardised numbers, or class codes
+    weights: np.ndarray  # (rows,)
+
+    def loss(self, layers: Layers, start: int = 0) -> float:
+        """Return the mean squared error or cross-entropy, with layer `start` reading the inputs."""
+        outputs = layers.forward(self.inputs, start)
+        if outputs.shape[1] == 1:
+            losses = (outputs[:, 0].astype(np.float64) - self.target) ** 2
+        else:
+            logits = np.array(outputs.T, dtype=np.float64, order="C")
+            logits -= logits.max(axis=0)
+            losses = (
+                np.log(np.exp(logits).sum(axis=0)) - logits[self.target, np.arange(len(outputs))]
+            )
+        return float(losses @ self.weights / self.weights.sum())
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A table and its target.
+    """The rows of a table that a fit uses, and how the network reads them.
 
     Attributes
     ----------
-    X : matrix of shape (rows, features)
-        In the user's units.
-    target : ndarray of shape (rows,)
-        Standardised float32 numbers, or int32 class codes.
+    table : Training
+        Its y is standardised float32 numbers, or int32 class codes.
+    positions : ndarray of int
+        The rows in use.
     scaling : Scaling
     input_shape : tuple of int
         The shape in which the network reads a row.
     n_classes : int or None
     image_shape : tuple of int
         (height, width, channels), or empty if the rows are not images.
-    positions : ndarray of int, optional
-        The rows in use, if they are not all of them.
     """
 
-    X: Matrix
-    target: np.ndarray
+    table: Training
+    positions: np.ndarray
     scaling: Scaling
     input_shape: tuple[int, ...]
     n_classes: int | None
-    image_shape: tuple[int, ...] = ()
-    positions: np.ndarray | None = None
+    image_shape: tuple[int, ...]
 
     def __len__(self) -> int:
-        return len(self.target if self.positions is None else self.positions)
+        return len(self.positions)
 
-    def split(self, count: int, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
-        """Return `count` random rows and the others, without copying the table."""
-        order = rng.permutation(len(self) if self.positions is None else self.positions)
-        return replace(self, positions=order[:count]), replace(self, positions=order[count:])
+    @cached_property
+    def count(self) -> float:
+        """The number of observations that the rows stand for: the sum of their weights."""
+        return float(self.table.weights[self.positions].sum())
 
-    def take(self, index: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        """Return the inputs and the target of some rows."""
-        if self.positions is not None:
-            index = self.positions[index]
-        inputs = self.scaling.apply(self.X[index]).astype(np.float32, order="C")
-        return inputs.reshape(-1, *self.input_shape), self.target[index]
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
+        """Return a share of the groups and the other rows, without copying the table."""
+        strata = self.table.y[self.positions] if self.n_classes else None
+        held = held_out(self.table.groups[self.positions], share, rng, strata)
+        return (
+            replace(self, positions=self.positions[held]),
+            replace(self, positions=self.positions[~held]),
+        )
 
-    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def take(self, index: np.ndarray | slice) -> Batch:
+        """Return some of the rows."""
+        at = self.positions[index]
+        inputs = self.scaling.apply(self.table.matrix[at]).astype(np.float32, order="C")
+        weights = (self.table.weights[at] * (len(self) / self.count)).astype(np.float32)
+        return Batch(inputs.reshape(-1, *self.input_shape), self.table.y[at], weights)
+
+    def sample(self, rng: np.random.Generator) -> Batch:
         """Return the rows on which units are judged: all of them, unless they are many."""
-        size = np.clip(SAMPLE_CELLS // self.X.shape[1], *SAMPLE_ROWS)
+        size = np.clip(SAMPLE_CELLS // len(self.scaling.mean), *SAMPLE_ROWS)
         return self.take(rng.permutation(len(self))[:size])
 
     def batches(
         self, size: int, rng: np.random.Generator, max_shift: int = 0
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield every row once, shuffled, in batches of at most `size` and of even length.
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield every row once, shuffled, in batches of at most `size` and of nearly equal length.
 
         A short last batch would take a full step on a much noisier gradient. Images are moved
         by up to `max_shift` pixels.
@@ -75,23 +104,20 @@ class Rows:
         n_batches = -(-len(self) // size)
         edges = np.arange(n_batches + 1) * len(self) // n_batches
         # Chunks an eighth of the usual size stay in the processor's cache.
-        for part in chunks(n_batches, 8 * size * self.X.shape[1]):
+        for part in chunks(n_batches, 8 * size * len(self.scaling.mean)):
             first = edges[part.start]
-            inputs, target = self.take(order[first : edges[part.stop]])
+            inputs, target, weights = self.take(order[first : edges[part.stop]])
             if max_shift:
                 images = inputs.reshape(-1, *self.image_shape)
                 inputs = shifted(images, max_shift, rng).reshape(inputs.shape)
             cuts = (edges[part.start : part.stop + 1] - first).tolist()
             for start, stop in zip(cuts, cuts[1:], strict=False):
-                yield inputs[start:stop], target[start:stop]
+                yield inputs[start:stop], target[start:stop], weights[start:stop]
 
     def loss(self, layers: Layers) -> float:
         """Return the mean loss over every row."""
-        total = 0.0
-        for part in chunks(len(self), layers.cells_per_row):
-            inputs, target = self.take(part)
-            total += len(target) * mean_loss(layers.forward(inputs), target)
-        return total / len(self)
+        batches = map(self.take, chunks(len(self), layers.cells_per_row))
+        return sum(float(each.weights.sum()) * each.loss(layers) for each in batches) / len(self)
 
 
 def shifted(images: np.ndarray, max_shift: int, rng: np.random.Generator) -> np.ndarray:
@@ -101,14 +127,3 @@ def shifted(images: np.ndarray, max_shift: int, rng: np.random.Generator) -> np.
     views = np.moveaxis(sliding_window_view(padded, images.shape[1:3], axis=(1, 2)), 3, -1)
     down, across = rng.integers(2 * max_shift + 1, size=(2, len(images)))
     return np.ascontiguousarray(views[np.arange(len(images)), down, across])
-
-
-def mean_loss(outputs: np.ndarray, target: np.ndarray) -> float:
-    """Return the mean squared error of one output, or the mean cross-entropy of several."""
-    if outputs.shape[1] == 1:
-        errors = outputs[:, 0].astype(np.float64) - target
-        return float(errors @ errors) / len(target)
-    logits = np.array(outputs.T, dtype=np.float64, order="C")
-    logits -= logits.max(axis=0)
-    chosen = logits[target, np.arange(len(target))]
-    return float((np.log(np.exp(logits).sum(axis=0)) - chosen).sum()) / len(target)

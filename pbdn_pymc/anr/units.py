@@ -7,12 +7,12 @@ from math import prod
 
 import numpy as np
 
-from pbdn_pymc.anr.adam import narrowed
-from pbdn_pymc.anr.rows import mean_loss
+from pbdn_pymc.anr.descent import narrowed
+from pbdn_pymc.anr.rows import Batch
 from pbdn_pymc.network.anr import Layers, weight_shapes
 
-# Enough for a covariance: this many rows, or this many of a filter's values, one for each pixel.
 COVARIANCE_ROWS, COVARIANCE_VALUES = 10_000, 50_000
+"""The units' covariance is taken from at most so many rows and, for filters, so many pixels."""
 
 
 def random_layers(
@@ -41,8 +41,7 @@ def random_units(
 def paying_units(
     layers: Layers,
     index: int,
-    values: np.ndarray,
-    target: np.ndarray,
+    rows: Batch,
     loss: float,
     price: float,
     ridge: float,
@@ -55,9 +54,8 @@ def paying_units(
 
     Parameters
     ----------
-    values : ndarray of shape (rows, units) or (rows, height, width, units)
-        The layer's activations.
-    target : ndarray of shape (rows,)
+    rows : Batch
+        Its inputs are the layer's values, of shape (rows, units) or (rows, height, width, units).
     loss : float
         The mean loss of `layers` on these rows.
     price : float
@@ -74,8 +72,8 @@ def paying_units(
     loss : float
         Its mean loss.
     """
-    stays, best = np.ones(values.shape[-1], dtype=bool), layers
-    removals = _removals(layers, index, values, ridge)
+    stays, best = np.ones(rows.inputs.shape[-1], dtype=bool), layers
+    removals = _removals(layers, index, rows.inputs, ridge)
     ahead: list[tuple[int, np.ndarray, float]] = []
     block, failed = 1, False
     while block:
@@ -83,7 +81,7 @@ def paying_units(
         if not (trial := ahead[:block]):
             break
         candidate = _silenced(best, index, trial)
-        new_loss = mean_loss(candidate.forward(values, index + 1), target)
+        new_loss = rows.loss(candidate, index + 1)
         if new_loss - loss < price * len(trial):
             stays[[unit for unit, _, _ in trial]] = False
             best, loss, ahead = candidate, new_loss, ahead[block:]
@@ -99,8 +97,8 @@ def _removals(
 ) -> Iterator[tuple[int, np.ndarray, float]]:
     """Yield all units but one, least needed first, each with its regression on those left.
 
-    A unit is needed as far as the others cannot imitate it and the next layer listens to it:
-    its residual variance times its squared outgoing weights.
+    A unit is needed if the others cannot imitate it and the next layer uses it. So its need is
+    the variance that the regression leaves, times the sum of its squared outgoing weights.
     """
     n_units = values.shape[-1]
     samples = values[:COVARIANCE_ROWS].reshape(-1, n_units)[:COVARIANCE_VALUES]

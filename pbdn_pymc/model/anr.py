@@ -8,11 +8,13 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor import TensorVariable
+from scipy import sparse
 
 from pbdn_pymc.model.anr_convolution import convolve_and_pool
 from pbdn_pymc.network.anr import GrownNetwork, weight_shapes
-from pbdn_pymc.network.rows import dense
+from pbdn_pymc.tables.targets import amounts
 
 UNTEMPERED = 0.5
 """The variance at which the categorical log-likelihood's factor 1 / (2 variance) is 1."""
@@ -28,6 +30,7 @@ def anr_model(
     gamma: float | None = None,
     variance: float | None = None,
     weight_scale: float = 1.0,
+    weights: Any = None,
     start: GrownNetwork | None = None,
 ) -> pm.Model:
     """Declare a ReLU network with Poisson widths and normal weights.
@@ -66,6 +69,8 @@ def anr_model(
         likelihood is untempered.
     weight_scale : float
         The prior standard deviation of weights and biases.
+    weights : array-like of shape (rows,), optional
+        Positive numbers that divide each row's variance, and so multiply its loss.
     start : GrownNetwork, optional
         A fitted estimator's ``network_``, of these widths. Its weights become the initial point,
         and its scalings are applied inside the model, so X and y are in the user's units.
@@ -76,16 +81,21 @@ def anr_model(
         With data ``X``, ``target`` and ``widths``, free ``weights_0``, ``bias_0``, ... for each
         layer and the output, and observed ``y``.
     """
-    X, y = dense(X), np.asarray(y, dtype=np.float64)
+    X, y = (
+        np.ma.filled(np.ma.asarray(v, np.float64), np.nan)
+        for v in (X.toarray() if sparse.issparse(X) else X, y)
+    )
     sizes = (*filters, *widths)
     _check_settings(sizes, n_classes, gamma=gamma, variance=variance, weight_scale=weight_scale)
     _check_rows(X, y, bool(filters), n_classes)
+    if weights is not None:
+        weights = amounts(weights, "weights", len(y), zero=False)
     if start is not None:
         shapes = weight_shapes(X.shape[1:], (*sizes, n_classes or 1), len(filters))
         if [w.shape for w in start.layers.weights] != list(shapes):
             raise ValueError("start must be a network with these inputs, widths and outputs.")
 
-    with pm.Model() as model:
+    with pm.Model(model=None) as model:
         inputs = pm.Data("X", X, dims=("row", *(("height", "width") if filters else ()), "feature"))
         target = pm.Data("target", y if n_classes is None else y.astype(np.int32), dims="row")
         hidden = pm.Data("widths", np.array(sizes), dims="layer")
@@ -107,6 +117,8 @@ def anr_model(
         if gamma is not None:
             log_rate = -_scalar("gamma", gamma) / (2 * noise)
             pm.CustomDist("units", log_rate, dist=_poisson, logp=_poisson_logp, observed=hidden)
+        if weights is not None:
+            noise = noise / pm.Data("row_weights", weights, dims="row")
 
         observed = {"observed": target, "shape": inputs.shape[0], "dims": "row"}
         if n_classes is None:
@@ -144,7 +156,7 @@ def _network(
             matrix = weights if weights.ndim == 2 else weights.reshape((-1, weights.shape[-1]))
             values = values.flatten(2) @ matrix + bias
         if index < len(units) - 1:
-            values = pt.switch(values > 0, values, 0)
+            values = pt.switch(disconnected_grad(values) > 0, values, 0)
     return values
 
 
@@ -152,7 +164,7 @@ def _normal(
     name: str, scale: TensorVariable, shape: tuple, dims: tuple, starts: dict[str, np.ndarray]
 ) -> TensorVariable:
     if name not in starts:
-        return pm.Normal(name, 0, scale, shape=shape, dims=dims)
+        return pm.Normal(name, 0.0, scale, shape=shape, dims=dims)
     return _started(name, pm.Normal, scale, starts[name], dims=dims)
 
 
@@ -204,7 +216,8 @@ def _categorical(logits: TensorVariable, power: TensorVariable, size: Any) -> Te
 def _categorical_logp(code: TensorVariable, logits: TensorVariable, power: Any) -> TensorVariable:
     # pm.Categorical takes the log of a softmax, which underflows in float32.
     chosen = pt.eq(code[..., None], pt.arange(logits.shape[-1]))
-    return power * (chosen * pt.special.log_softmax(logits, axis=-1)).sum(axis=-1)
+    logits = logits - disconnected_grad(logits.max(axis=-1, keepdims=True))
+    return power * ((chosen * logits).sum(axis=-1) - pt.log(pt.exp(logits).sum(axis=-1)))
 
 
 def _check_settings(sizes: tuple, n_classes: int | None, **numbers: float | None) -> None:
@@ -227,6 +240,6 @@ def _check_rows(X: np.ndarray, y: np.ndarray, convolves: bool, n_classes: int | 
         raise ValueError(f"y must have one value for each of the {len(X)} rows, not {y.shape}.")
     for name, values in (("X", X), ("y", y)):
         if not np.isfinite(values).all():
-            raise ValueError(f"{name} contains NaN or infinity.")
+            raise ValueError(f"{name} contains NaN, infinity or masked values.")
     if n_classes is not None and not np.isin(y, np.arange(n_classes)).all():
         raise ValueError(f"y must hold class codes from 0 to {n_classes - 1}.")

@@ -1,12 +1,16 @@
-"""PyTensor functions that give the same bits in every process and thread."""
+"""How the point estimates compile their PyTensor graphs."""
 
 import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
-from pytensor.graph.basic import Variable
+from pytensor.compile.mode import Mode, optdb
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
 
 type Compiled = Callable[..., list[np.ndarray]]
 
@@ -14,8 +18,22 @@ COMPILING = threading.Lock()
 """Held while a graph is built and compiled, because PyTensor's settings are global."""
 
 
+@node_rewriter([pt.softplus, pt.log1mexp])
+def _in_numpy_terms(graph: FunctionGraph, node: Apply) -> list[Variable]:
+    """PyTensor's Python backend would evaluate these two one number at a time."""
+    (x,) = node.inputs
+    if node.op == pt.softplus:
+        return [pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))]
+    return [pt.log(-pt.expm1(x))]
+
+
+optdb.register("pbdn_numpy_terms", in2out(_in_numpy_terms), position=90)
+NUMPY_MODE = Mode(linker="py", optimizer="fast_compile").including("pbdn_numpy_terms")
+"""For ``pm.find_MAP``, whose graph for each new shape numba would take ten seconds to compile."""
+
+
 def repeatable(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Compiled:
-    """Compile a function that does not check its arguments."""
+    """Compile a function that does not check its arguments, and gives the same bits every time."""
     # With fast maths, freshly compiled code rounds differently from the same code once cached.
     with pytensor.config.change_flags(numba__fastmath=False):
         function = compile_graph(inputs, outputs, trust_input=True)
@@ -23,6 +41,14 @@ def repeatable(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Compi
 
     def call(*arrays: np.ndarray) -> list[np.ndarray]:
         with calling:
-            return function(*arrays)
+            try:
+                return function(*arrays)
+            except SystemError as error:
+                # Ctrl-C during compiled code is handled while numba returns its arrays. It then
+                # arrives as the cause of a SystemError.
+                cause: BaseException | None = error
+                while cause is not None and not isinstance(cause, KeyboardInterrupt):
+                    cause = cause.__cause__ or cause.__context__
+                raise cause or error from None
 
     return call

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from pbdn_pymc.network.rows import Matrix, Scaling, chunks
 
 WINDOW = 3
 """The side of a convolution's filter, in pixels."""
-FEW_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -49,11 +47,16 @@ class Layers:
         return self.weights + self.biases
 
     @property
+    def n_parameters(self) -> int:
+        """The number of weights and biases."""
+        return sum(array.size for array in self.arrays)
+
+    @property
     def cells_per_row(self) -> int:
         """A bound on the size of the largest array that one row's forward pass makes."""
         cells, sides = [prod(self.input_shape), *map(len, self.biases)], self.input_shape[:-1]
         for weights in self.weights[: self.n_convolutions]:
-            cells.append(prod(sides) * max(weights[..., 0].size, weights.shape[-1]))
+            cells.append(prod(sides) * weights.shape[-1])
             sides = tuple((side + 1) // 2 for side in sides)
         return max(cells)
 
@@ -79,11 +82,12 @@ class Layers:
 
     def _apply(self, index: int, inputs: np.ndarray) -> np.ndarray:
         weights = self.weights[index]
-        matrix = weights.reshape(-1, weights.shape[-1])
         if index < self.n_convolutions:
-            values = _pool((_patches(inputs) @ matrix).reshape(*inputs.shape[:3], -1))
+            from pbdn_pymc.kernels.convolution import convolve_pool  # numba is slow to import
+
+            values = convolve_pool(np.ascontiguousarray(inputs), weights.astype(inputs.dtype))[0]
         else:
-            values = inputs.reshape(len(inputs), -1) @ matrix
+            values = inputs.reshape(len(inputs), -1) @ weights.reshape(-1, weights.shape[-1])
         values += self.biases[index]
         return values if index == len(self.weights) - 1 else np.maximum(values, 0, out=values)
 
@@ -130,24 +134,3 @@ def weight_shapes[Size](
             yield (*sides, inputs, units)
             sides = []
         inputs = units
-
-
-def _patches(images: np.ndarray) -> np.ndarray:
-    """Return the window round each pixel, of shape (rows * height * width, 9 * channels)."""
-    rows, height, width, channels = images.shape
-    padded = np.zeros((rows, height + WINDOW - 1, width + WINDOW - 1, channels), images.dtype)
-    padded[:, 1:-1, 1:-1] = images
-    windows = sliding_window_view(padded, (WINDOW, WINDOW), axis=(1, 2))
-    # Copying is slow in short runs, so with few channels it goes along the image's lines.
-    if channels < FEW_CHANNELS:
-        return windows.transpose(4, 5, 3, 0, 1, 2).reshape(WINDOW * WINDOW * channels, -1).T
-    return np.moveaxis(windows, 3, -1).reshape(-1, WINDOW * WINDOW * channels)
-
-
-def _pool(images: np.ndarray) -> np.ndarray:
-    for axis in (1, 2):
-        lines = np.moveaxis(images, axis, 0)
-        if len(lines) % 2:
-            lines = np.concatenate([lines, lines[-1:]])
-        images = np.moveaxis(np.maximum(lines[::2], lines[1::2]), 0, axis)
-    return np.ascontiguousarray(images)

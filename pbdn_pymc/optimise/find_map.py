@@ -4,13 +4,8 @@ import warnings
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pytensor.compile.mode import Mode, optdb
-from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
 
-from pbdn_pymc.model.compiling import COMPILING
+from pbdn_pymc.model.compiling import COMPILING, NUMPY_MODE
 from pbdn_pymc.model.hyperplanes import ScaleWarning
 from pbdn_pymc.model.ishm import ishm_model
 from pbdn_pymc.model.prior import Prior
@@ -20,20 +15,6 @@ from pbdn_pymc.optimise.descent import Descent
 
 ITERATIONS = 40
 TOLERANCE = 1e-6
-
-
-@node_rewriter([pt.softplus, pt.log1mexp])
-def _in_numpy_terms(graph: FunctionGraph, node: Apply) -> list[Variable]:
-    """PyTensor's Python backend would evaluate these two one number at a time."""
-    (x,) = node.inputs
-    if node.op == pt.softplus:
-        return [pt.maximum(x, 0) + pt.log1p(pt.exp(-abs(x)))]
-    return [pt.log(-pt.expm1(x))]
-
-
-# `find_MAP` builds a graph for each shape, which numba would take ten seconds to compile.
-optdb.register("pbdn_numpy_terms", in2out(_in_numpy_terms), position=90)
-_NUMPY = Mode(linker="py", optimizer="fast_compile").including("pbdn_numpy_terms")
 
 
 def find_map(descent: Descent, rows: Rows) -> Machine:
@@ -53,7 +34,7 @@ def find_map(descent: Descent, rows: Rows) -> Machine:
             jitter=False,
             return_inferencedata=True,
             progressbar=False,
-            compile_kwargs={"mode": _NUMPY},
+            compile_kwargs={"mode": NUMPY_MODE},
             maxiter=ITERATIONS,
             ftol=TOLERANCE,
         ).posterior

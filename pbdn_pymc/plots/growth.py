@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.anr import ANREstimator
+from pbdn_pymc.estimators.growing import ANREstimator
 from pbdn_pymc.plots.style import colour, one_axes
 
 

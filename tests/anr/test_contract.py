@@ -6,7 +6,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators.anr import MAP_CELLS
+from pbdn_pymc.anr.plan import MAP_CELLS
 
 X = np.random.default_rng(0).normal(size=(40, 4))
 Y = (X[:, 0] > 0).astype(int)

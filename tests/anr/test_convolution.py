@@ -1,4 +1,4 @@
-"""Both implementations of the convolution, against SciPy's correlation."""
+"""The convolution and its gradients, against SciPy's correlation."""
 
 from dataclasses import replace
 
@@ -46,15 +46,15 @@ def test_forward_pass_matches_the_reference(shape):
 @pytest.mark.parametrize("shape", [(8, 8, 1), (7, 5, 2)])
 def test_compiled_gradient_matches_differences_of_the_reference(shape):
     images, codes, layers = problem(shape)
-    n_rows, scale, step = 40, 0.5, 1e-6
+    n_rows, scale, step, weights = 40, 0.5, 1e-6, np.array([0.2, 1, 0.5, 2.3], np.float32)
     numbers = (np.array(number, np.float32) for number in (n_rows, 0.5, scale))
-    slopes = compiled_gradient(2, 0, True)(images, codes, *numbers, *layers.arrays)
+    slopes = compiled_gradient(2, 0, True)(images, codes, weights, *numbers, *layers.arrays)
 
     def objective(index, change):
         arrays = [array.astype(float) for array in layers.arrays]
         arrays[index] += change
         logits = reference_logits(images, replace(layers, weights=arrays[:3], biases=arrays[3:]))
-        loss = -special.log_softmax(logits, axis=1)[np.arange(4), codes].mean()
+        loss = -special.log_softmax(logits, axis=1)[np.arange(4), codes] @ weights / 4
         return loss + sum((array**2).sum() for array in arrays) / (2 * scale**2 * n_rows)
 
     for index, slope in enumerate(slopes):

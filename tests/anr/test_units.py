@@ -5,11 +5,11 @@ import copy
 import numpy as np
 import pytest
 
-from pbdn_pymc.anr.adam import Adam
-from pbdn_pymc.anr.rows import mean_loss
+from pbdn_pymc.anr.descent import Descent
+from pbdn_pymc.anr.rows import Batch
 from pbdn_pymc.anr.units import paying_units, random_layers, random_units
 
-SHAPE = (6, 5, 2)
+SHAPE, ONES = (6, 5, 2), np.ones(300)
 
 
 def random_slopes(layers, rng):
@@ -24,7 +24,7 @@ def corner(array, like):
 def test_growing_leaves_the_function_and_the_optimiser_intact(index):
     rng = np.random.default_rng(0)
     images = rng.standard_normal((20, *SHAPE), np.float32)
-    adam = Adam.at(random_layers(SHAPE, (3, 4, 8, 6, 2), 2, rng))
+    adam = Descent.at(random_layers(SHAPE, (3, 4, 8, 6, 2), 2, rng))
     for _ in range(3):
         adam.step(random_slopes(adam.layers, rng), 0.01)
     old = copy.deepcopy(adam)
@@ -43,7 +43,7 @@ def test_growing_leaves_the_function_and_the_optimiser_intact(index):
 
 def test_adam_matches_the_textbook_update():
     rng = np.random.default_rng(0)
-    adam = Adam.at(random_layers((3,), (4, 1), 0, rng))
+    adam = Descent.at(random_layers((3,), (4, 1), 0, rng))
     value, first, second = adam.layers.weights[0].astype(float), 0, 0
     for step in range(1, 6):
         slopes = random_slopes(adam.layers, rng)
@@ -66,16 +66,20 @@ def redundant():
 
 def test_a_copy_and_an_unheard_unit_are_taken_back_at_no_loss(redundant):
     layers, X, y = redundant
-    kept, fewer, loss = paying_units(layers, 0, layers.forward(X, 0, 1), y, 0.0, 1e-6, 0.0)
+    kept, fewer, loss = paying_units(
+        layers, 0, Batch(layers.forward(X, 0, 1), y, ONES), 0.0, 1e-6, 0.0
+    )
     assert kept.tolist() == [0, 1, 2, 3]
     assert fewer.widths == (4,)
-    assert mean_loss(fewer.forward(X), y) < 1e-9
+    assert np.mean((fewer.forward(X)[:, 0] - y) ** 2) < 1e-9
     assert loss < 1e-9
 
 
 @pytest.mark.parametrize("price", [1e-3, 0.03, 0.3, 100])
 def test_taking_back_lowers_the_objective_and_leaves_a_unit(redundant, price):
     layers, X, y = redundant
-    kept, fewer, loss = paying_units(layers, 0, layers.forward(X, 0, 1), y, 0.0, price, 0.0)
-    assert loss == pytest.approx(mean_loss(fewer.forward(X), y), abs=1e-6)
+    kept, fewer, loss = paying_units(
+        layers, 0, Batch(layers.forward(X, 0, 1), y, ONES), 0.0, price, 0.0
+    )
+    assert loss == pytest.approx(np.mean((fewer.forward(X)[:, 0] - y) ** 2), abs=1e-6)
     assert price <= loss + price * len(kept) < price * 6

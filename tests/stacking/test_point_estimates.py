@@ -13,14 +13,15 @@ from sklearn.metrics import log_loss
 
 import pbdn_pymc as pb
 from pbdn_pymc.kernels.point_estimate import loss_and_slope
+from pbdn_pymc.model.compiling import NUMPY_MODE
 from pbdn_pymc.network import rows
 from pbdn_pymc.network.layers import LayerInputs
 from pbdn_pymc.network.machine import Machine, probability
 from pbdn_pymc.optimise import batches
 from pbdn_pymc.optimise.descent import Descent
 from pbdn_pymc.optimise.evidence import evidence
-from pbdn_pymc.optimise.find_map import _NUMPY, find_map
-from pbdn_pymc.optimise.projection import project
+from pbdn_pymc.optimise.find_map import find_map
+from pbdn_pymc.optimise.projection import project_machine
 from pbdn_pymc.optimise.pruning import fired
 from pbdn_pymc.stacking import validated
 from pbdn_pymc.stacking.optimised import MAPTrainer, SGDTrainer
@@ -39,8 +40,8 @@ def test_the_kernel_is_the_declared_density_and_its_gradient():
     inputs, labels = X_TEST[:700].astype(np.float32), Y_TEST[:700]  # more than one block
     weights, b = rng.exponential(size=700), 0.5 + rng.random(5)
     model = pb.ishm_model(inputs, labels, weights=weights, max_hyperplanes=5, prior=prior)
-    density = model.compile_logp(mode=_NUMPY)
-    gradient = model.compile_dlogp([model["log_r"], model["beta_raw"]], mode=_NUMPY)
+    density = model.compile_logp(mode=NUMPY_MODE)
+    gradient = model.compile_dlogp([model["log_r"], model["beta_raw"]], mode=NUMPY_MODE)
     terms, constants = Descent(Machine(np.ones(5), np.ones((5, 3))), 1.0, prior).prior, []
     for table in rng.normal(size=(3, 5, 4)):
         raw = table[:, 1:] / np.sqrt(b)[:, None]
@@ -89,7 +90,7 @@ def test_find_map_ends_where_the_gradient_vanishes():
 
 @pytest.mark.parametrize("spread", [0.3, 1.0])
 def test_the_evidence_recovers_the_scale_of_the_coefficients(spread):
-    """With nearly normal coefficients that the rows determine, b is alpha_shape times their variance."""
+    """With near-normal coefficients that the rows fix, b is alpha_shape times their variance."""
     rng = np.random.default_rng(0)
     machine = Machine(np.ones(1), spread * rng.normal(size=(1, 61)))
     prior = pb.Prior(alpha_shape=100.0, b=(1e-3, 1e-6))
@@ -128,7 +129,7 @@ def test_the_bernoulli_rule_gives_each_positive_row_a_hyperplane():
 def test_refitting_drops_dead_and_repeated_hyperplanes():
     machine, inputs, _, _ = planted()
     target = probability(machine.rate(inputs))
-    found = project(machine.take([0, 0, 1, 2, 3, 4]), inputs, target, np.ones(500))
+    found = project_machine(machine.take([0, 0, 1, 2, 3, 4]), inputs, target, np.ones(500))
     assert len(found.r) == 2
     np.testing.assert_allclose(probability(found.rate(inputs)), target, atol=0.01)
 
@@ -207,7 +208,7 @@ def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
     monkeypatch.setattr(batches, "HELD_CELLS", 2**17)
     table = np.random.default_rng(0).standard_normal((40_000, 100), np.float32)
-    model = sgd(depth=2, batches=300).fit(X, y)
+    model = sgd(depth=2, batches=1000).fit(X, y)
     tracemalloc.start()
     model.fit(table, table[:, 0] > 0)
     peak = tracemalloc.get_traced_memory()[1]

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import sqrt
 
-import numba
 import numpy as np
 
+from pbdn_pymc.kernels.adam import adam_step
 from pbdn_pymc.network.anr import Layers
 
-# The second moment forgets faster than is usual, so a new unit's settles within about 100 steps.
-FIRST_DECAY, SECOND_DECAY = 0.9, 0.99
-EPSILON = 1e-8
-# A layer with more inputs than this takes smaller steps, as 1 / sqrt(inputs) like its weights.
+SECOND_DECAY = 0.99
+"""Adam forgets faster than is usual, so that a new unit's step size settles in about 100 steps."""
+
 FULL_RATE_INPUTS = 16
-# Weights of dead units decay for ever, and subnormal floats slow a matrix product many times over.
-NEGLIGIBLE = 1e-15
+"""A layer with more inputs takes smaller steps: as 1 / sqrt(inputs), like its weights."""
 
 
 @dataclass
-class Adam:
-    """Weights with their two moment estimates, all of one shape and updated in place."""
+class Descent:
+    """Weights with Adam's two moment estimates, all of one shape and updated in place."""
 
     layers: Layers
     first: Layers
@@ -27,18 +26,20 @@ class Adam:
     steps: int = 0
 
     @classmethod
-    def at(cls, layers: Layers) -> "Adam":
+    def at(cls, layers: Layers) -> "Descent":
         """Start from these weights."""
         return cls(layers, _zeros_like(layers), _zeros_like(layers))
 
     def step(self, slopes: Sequence[np.ndarray], rate: float) -> None:
         """Move against the gradient, which has an array for each of ``layers.arrays``."""
         self.steps += 1
-        rate *= (1 - SECOND_DECAY**self.steps) ** 0.5 / (1 - FIRST_DECAY**self.steps)
         inputs = [w.size // w.shape[-1] for w in self.layers.weights] * 2
         arrays = self.layers.arrays, self.first.arrays, self.second.arrays
         for value, first, second, slope, n_inputs in zip(*arrays, slopes, inputs, strict=True):
-            _update(value, first, second, slope, rate, n_inputs)
+            size = (
+                rate if n_inputs <= FULL_RATE_INPUTS else rate * sqrt(FULL_RATE_INPUTS / n_inputs)
+            )
+            adam_step(value, first, second, slope, size, self.steps, SECOND_DECAY)
 
     def add_units(self, index: int, weights: np.ndarray, biases: np.ndarray) -> None:
         """Append units to a hidden layer, with zero outgoing weights and zero moments."""
@@ -80,25 +81,3 @@ def _edited(layers: Layers, index: int, edit: Callable[[np.ndarray, int], np.nda
 def _zeros_like(layers: Layers) -> Layers:
     weights, biases = (tuple(map(np.zeros_like, part)) for part in (layers.weights, layers.biases))
     return replace(layers, weights=weights, biases=biases)
-
-
-@numba.njit(cache=True, error_model="numpy", fastmath={"contract", "arcp"})
-def _update(
-    value: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    slope: np.ndarray,
-    rate: float,
-    n_inputs: int,
-) -> None:
-    x, m, v, g = value.reshape(-1), first.reshape(-1), second.reshape(-1), slope.ravel()
-    size = np.float32(rate * min(1.0, np.sqrt(FULL_RATE_INPUTS / n_inputs)))
-    zero, tiny = np.float32(0), np.float32(NEGLIGIBLE)
-    for i in range(len(x)):
-        gradient = zero if abs(g[i]) < tiny else g[i]
-        mean = m[i] + np.float32(1 - FIRST_DECAY) * (gradient - m[i])
-        square = v[i] + np.float32(1 - SECOND_DECAY) * (gradient * gradient - v[i])
-        moved = x[i] - size * mean / (np.sqrt(square) + np.float32(EPSILON))
-        m[i] = zero if abs(mean) < tiny else mean
-        v[i] = zero if square < tiny * tiny else square
-        x[i] = zero if abs(moved) < tiny else moved

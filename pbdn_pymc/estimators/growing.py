@@ -1,0 +1,181 @@
+"""What the ANR classifier and regressor share: the options, the fit, and the PyMC model."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from pbdn_pymc.alerts import warn
+from pbdn_pymc.anr.plan import Plan, check_options, given
+from pbdn_pymc.estimators.explaining import Explaining
+from pbdn_pymc.estimators.inputs import TableEstimator
+from pbdn_pymc.network.anr import GrownNetwork
+from pbdn_pymc.network.rows import Matrix, Scaling, dense
+from pbdn_pymc.tables.targets import codes_among, numeric_targets
+from pbdn_pymc.tables.training import Training
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from pbdn_pymc.anr.growth import Growth
+    from pbdn_pymc.anr.rows import Rows
+
+CHANNEL_IMAGES = 2000
+"""About this many images are enough to measure each channel's mean and spread."""
+
+
+@dataclass(repr=False, eq=False)
+class ANREstimator(Explaining, TableEstimator):
+    """Grows a ReLU network. Its two subclasses document the options and attributes."""
+
+    widths: tuple[int, ...] = (5,)
+    _: KW_ONLY
+    filters: tuple[int, ...] = ()
+    image_shape: tuple[int, int, int] | None = None
+    gamma: float | str = "auto"
+    rule: str = "trial"
+    units_per_step: int | str = "auto"
+    max_width: int = 1024
+    epochs: int | str = "auto"
+    batch_size: int | str = "auto"
+    learning_rate: float = 0.01
+    weight_scale: float | str = "auto"
+    max_shift: int = 0
+    inference: str = "sgd"
+    progressbar: bool | str = "auto"
+    random_state: Any = None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow a network. After a KeyboardInterrupt it predicts from the epochs that were run.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (rows, columns)
+        y : array-like of shape (rows,)
+            Numbers for the regressor, and labels of any type for the classifier.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts. A whole number is the same as that many copies of the row.
+        groups : array-like of shape (rows,), optional
+            The subject of each row. A subject's rows are not taken for independent evidence, and
+            the pilot fits hold them out together.
+
+        Returns
+        -------
+        self
+        """
+        # A loaded model predicts without these modules, which are slow to import.
+        from pbdn_pymc.anr.pilot import WEIGHT_SCALES, PilotedFit
+        from pbdn_pymc.anr.polish import polished
+        from pbdn_pymc.estimators.progress import progress
+
+        check_options(self)
+        interrupt, class_weight = None, getattr(self, "class_weight", None)
+        with self._fitting():
+            table = self._training(X, y, sample_weight, groups, class_weight=class_weight)
+            plan = Plan.of(self, *table.matrix.shape)
+            scales = (plan.weight_scale,) if given(self.weight_scale) else WEIGHT_SCALES
+            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+            rows, outputs = self._rows(table)
+            fit = PilotedFit(plan, scales, rows, rng)
+            try:
+                with progress(self.progressbar, fit.most_epochs) as advance:
+                    growth = fit.run(advance)
+                if self.inference == "map":
+                    growth.descent.layers = polished(growth)
+            except KeyboardInterrupt as error:
+                if (furthest := fit.furthest()) is None:
+                    raise
+                interrupt, growth = error, furthest
+            self._keep(growth, outputs)
+        if interrupt is not None:
+            raise interrupt
+        if growth.capped:
+            warn(
+                f"Growth stopped at max_width={self.max_width} in hidden layer "
+                f"{', '.join(map(str, sorted(growth.capped)))}. Raise max_width for a larger "
+                f"network, or gamma (now {self.gamma_:.3g}) for one that stops by itself.",
+                ConvergenceWarning,
+            )
+        return self
+
+    def pymc_model(self, X: Any, y: Any) -> "pm.Model":
+        """Return the Bayesian network at the learned widths, starting at the fitted weights.
+
+        ::
+
+            with regressor.pymc_model(X, y):
+                idata = pm.sample(nuts_sampler="pymc", init="adapt_diag")
+
+        Those two options start the chains at the fitted weights, where the defaults would jitter
+        them. The likelihood is untempered, and a regression has a free ``sigma``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (rows, columns)
+        y : array-like of shape (rows,)
+            The training rows, which the estimator does not keep.
+
+        Returns
+        -------
+        pymc.Model
+            Its data ``X`` is the encoded table in the user's units, of shape (rows, height,
+            width, channels) if there are filters. Its ``y`` is the target, or positions in
+            ``classes_``.
+        """
+        from pbdn_pymc.model.anr import anr_model
+
+        matrix = self._read(X)
+        layers = self.network_.layers
+        n_outputs = len(layers.biases[-1])
+        return anr_model(
+            dense(matrix).reshape(-1, *layers.input_shape),
+            codes_among(self.classes_, y) if is_classifier(self) else numeric_targets(y),
+            widths=layers.widths[layers.n_convolutions :],
+            filters=layers.widths[: layers.n_convolutions],
+            n_classes=n_outputs if n_outputs > 1 else None,
+            weight_scale=self.weight_scale_,
+            start=self.network_,
+        )
+
+    def _response_draws(self, matrix: Matrix, most: int | None = None) -> np.ndarray:
+        """Return the class probabilities or the mean outcome as one draw, (1, rows, outputs)."""
+        outputs = self.network_.predict(matrix)[None]
+        return softmax(outputs, axis=-1) if is_classifier(self) else outputs
+
+    def _average_row(self) -> np.ndarray:
+        """Return the mean of the encoded training rows (features,)."""
+        return self.network_.inputs.mean
+
+    def _rows(self, table: Training) -> tuple["Rows", Scaling]:
+        """Return the rows as the growth loop reads them, and the scaling of the outputs."""
+        from pbdn_pymc.anr.rows import Rows
+
+        X, image_shape = table.matrix, tuple(self.image_shape or ())
+        if image_shape:
+            images = dense(X[:: max(1, X.shape[0] // CHANNEL_IMAGES)])
+            channel = Scaling.of(images.reshape(-1, image_shape[-1]))
+            inputs = Scaling(*(np.resize(v, X.shape[1]) for v in (channel.mean, channel.scale)))
+        else:
+            inputs = Scaling.of(X)
+        if n_classes := len(self.classes_) if is_classifier(self) else None:
+            outputs, y = Scaling(np.zeros(n_classes), np.ones(n_classes)), table.y.astype(np.int32)
+        else:
+            outputs = Scaling.of(table.y[:, None])
+            y = outputs.apply(table.y[:, None])[:, 0].astype(np.float32)
+        shape = image_shape if self.filters else (X.shape[1],)
+        rows = Rows(replace(table, y=y), np.arange(len(y)), inputs, shape, n_classes, image_shape)
+        return rows, outputs
+
+    def _keep(self, growth: "Growth", outputs: Scaling) -> None:
+        layers = growth.descent.layers
+        self.network_ = GrownNetwork(layers, growth.rows.scaling, outputs)
+        self.widths_, self.n_parameters_ = layers.widths, layers.n_parameters
+        self.gamma_, self.weight_scale_ = growth.gamma, growth.plan.weight_scale
+        self.history_ = growth.history()

@@ -1,0 +1,91 @@
+"""A fit leaves PyMC's settings and models alone, and lets an interrupt through."""
+
+import signal
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import pbdn_pymc as pb
+from pbdn_pymc.anr import gradient
+from pbdn_pymc.anr.growth import Growth
+
+X = np.random.default_rng(0).normal(size=(300, 2))
+Y = np.abs(X[:, 0]) + X[:, 1]
+
+
+def regressor(**options):
+    return pb.ANRRegressor(**{"epochs": 40, "random_state": 0} | options)
+
+
+@pytest.mark.parametrize("floatX", ["float64", "float32"])
+def test_a_fit_changes_neither_floatx_nor_an_open_model(floatX, monkeypatch):
+    expected, seen, real = regressor().fit(X, Y).predict(X), [], gradient.anr_model
+
+    def declare(*arguments, **options):
+        seen.append(pytensor.config.floatX)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(gradient, "anr_model", declare)
+    monkeypatch.setattr(gradient, "_compile", gradient.cache(gradient._compile.__wrapped__))
+    with pytensor.config.change_flags(floatX=floatX), pm.Model() as mine:
+        model = regressor().fit(X, Y)
+        model.pymc_model(X, Y)
+    assert seen == [floatX] and not mine.named_vars
+    np.testing.assert_allclose(model.predict(X), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_the_gradient_multiplies_in_float32(classifies, monkeypatch):
+    monkeypatch.setattr(gradient, "repeatable", lambda inputs, outputs: outputs)
+    slopes = gradient._compile.__wrapped__(0, 2, classifies, "")
+    matrices = [each for each in pytensor.graph.ancestors(slopes) if getattr(each, "ndim", 0) == 2]
+    assert "float64" not in {each.dtype for each in matrices} and len(matrices) > 10
+
+
+def interrupted_at(epoch, monkeypatch):
+    real, calls = Growth._train_epoch, []
+
+    def train(growth):
+        calls.append(1)
+        if len(calls) == epoch:
+            raise KeyboardInterrupt
+        real(growth)
+
+    monkeypatch.setattr(Growth, "_train_epoch", train)
+
+
+@pytest.mark.parametrize(("epoch", "kept"), [(18, 17), (23, 20), (56, 35)])
+def test_an_interrupt_keeps_the_network_that_trained_longest(epoch, kept, monkeypatch):
+    """The pilot takes 20 epochs, and the real fit 40."""
+    interrupted_at(epoch, monkeypatch)
+    model = regressor(weight_scale=1)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    assert len(model.history_) == kept and model.history_["units"].iloc[-1] == model.widths_[0]
+    assert model.score(X, Y) > 0.8
+
+
+def test_an_interrupt_in_the_first_epoch_leaves_the_estimator_unfitted(monkeypatch):
+    interrupted_at(1, monkeypatch)
+    model = regressor()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_a_signal_during_compiled_code_is_a_keyboard_interrupt():
+    regressor(epochs=1).fit(X, Y)
+    model = regressor(widths=(500,), rule="fixed", weight_scale=1, batch_size=300, epochs=10**6)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for attempt in range(10):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.03 + attempt / 300)
+                model.fit(X, Y)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
