@@ -6,4 +6,8 @@ saved model imports neither PyMC nor PyTensor.
 
 import lazy_loader
 
+from pbdn_pymc.compile_folder import provide_compile_folder
+
+provide_compile_folder()
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,33 +1,30 @@
-"""Judging an iSHM's chains by quantities that label switching cannot affect."""
-
-import warnings
-from pathlib import Path
+"""Judging chains by quantities that the order of the units cannot affect."""
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.diagnosis.relabelling import Invariants
+from pbdn_pymc.network.machine import probability
 
 LEAST_DRAWS = 8
-"""Draws a chain below which ArviZ's statistics are left as NaN, and the chains are not judged."""
+"""With fewer draws per chain than this, R-hat and ESS are NaN, and the chains are not judged."""
 
 LARGEST_GAP = 0.05
 LARGEST_R_HAT = 1.2
-"""Chains disagree when they pass both: the gap is large, and more than sampling noise."""
+"""Chains disagree if they exceed both limits, since the gap is then large and is not just noise."""
 
 FULL = 0.9
 """The truncation is reached when this share of the hyperplanes is active, on average."""
 
-_PACKAGE = f"{Path(__file__).parents[1]}/"
-
 
 class ChainWarning(ConvergenceWarning):
-    """Chains predict different probabilities, by more than their own spread explains."""
+    """Chains make different predictions, by more than their own spread explains."""
 
 
 class TruncationWarning(ConvergenceWarning):
-    """An iSHM uses nearly all of `max_hyperplanes`, so that option has chosen its width."""
+    """A model uses nearly all the units that it may, so that limit has chosen its width."""
 
 
 def _halves(trace: np.ndarray) -> np.ndarray:
@@ -61,25 +58,32 @@ def _statistics(trace: np.ndarray) -> dict[str, float]:
         }
 
 
-def table(traces: Invariants) -> pd.DataFrame:
-    """Return ArviZ's statistics, a row a quantity. Rows of data are ranked by the chains' gap."""
-    ranked = np.argsort(_gaps(traces.probability), kind="stable")
-    named = {
-        "log_likelihood": traces.log_likelihood,
-        "active_hyperplanes": traces.active_hyperplanes,
-        "total_rate": traces.total_rate,
-        "probability_median_row": traces.probability[..., ranked[len(ranked) // 2]],
-        "probability_worst_row": traces.probability[..., ranked[-1]],
+def table_of(named: dict[str, np.ndarray], what: str, predictions: np.ndarray) -> pd.DataFrame:
+    """Return ArviZ's statistics, with a row for each quantity.
+
+    `named` holds traces (chains, draws). `predictions` (chains, draws, rows) adds two more:
+    "<what>_median_row" and "<what>_worst_row", with the rows ranked by the gap between chains.
+    """
+    ranked = np.argsort(_gaps(predictions), kind="stable")
+    named = named | {
+        f"{what}_median_row": predictions[..., ranked[len(ranked) // 2]],
+        f"{what}_worst_row": predictions[..., ranked[-1]],
     }
     index = pd.Index(list(named), name="quantity")
     return pd.DataFrame([_statistics(trace) for trace in named.values()], index=index)
 
 
+def table(traces: Invariants) -> pd.DataFrame:
+    """Return `table_of` an iSHM that was fitted to binary labels."""
+    names = ("log_likelihood", "active_hyperplanes", "total_rate")
+    return table_of({n: getattr(traces, n) for n in names}, "probability", probability(traces.rate))
+
+
 def disagreement(p: np.ndarray) -> tuple[float, float]:
-    """Return the mean gap between chains, and one R-hat, for probabilities (chains, draws, rows).
+    """Return the mean gap between chains, and one R-hat, for predictions (chains, draws, rows).
 
     The R-hat splits the chains, to notice drift. It sums its variances over the rows, so rows
-    whose probability hardly moves, as near 0 or 1, hardly count.
+    whose prediction hardly moves, such as a probability near 0 or 1, hardly count.
     """
     chains = _halves(p)
     between = chains.mean(axis=1).var(axis=0, ddof=1).sum()
@@ -87,27 +91,28 @@ def disagreement(p: np.ndarray) -> tuple[float, float]:
     return float(_gaps(p).mean()), float(np.sqrt(1.0 + between / max(within, 1e-300)))
 
 
-def check_chains(p: np.ndarray, remedy: str) -> None:
-    """Warn if chains disagree on the probabilities p (chains, draws, rows)."""
+def check_chains(
+    p: np.ndarray, remedy: str, what: str = "predicted probabilities", unit: float = 1.0
+) -> None:
+    """Warn if chains disagree on predictions (chains, draws, rows), whose range is about `unit`."""
     if p.shape[1] < LEAST_DRAWS:
         return
     gap, r_hat = disagreement(p)
-    if gap > LARGEST_GAP and r_hat > LARGEST_R_HAT:
+    if gap > LARGEST_GAP * unit and r_hat > LARGEST_R_HAT:
         who = "chains" if len(p) > 1 else "two halves of the chain"
-        warnings.warn(
-            f"The {who} disagree: their predicted probabilities differ by {gap:.2f} on average "
+        size = f"{gap:.2f}" if gap > LARGEST_GAP else f"{gap:.2g}"
+        warn(
+            f"The {who} disagree: their {what} differ by {size} on average "
             f"(R-hat {r_hat:.3g}). {remedy}",
             ChainWarning,
-            skip_file_prefixes=(_PACKAGE,),
         )
 
 
-def check_truncation(active: float, size: int, who: str) -> None:
-    """Warn if so many active hyperplanes fill a truncation of this size."""
+def check_truncation(active: float, size: int, who: str, option: str = "max_hyperplanes") -> None:
+    """Warn if so many active units fill a truncation of this size, which `option` sets."""
     if active >= FULL * size:
-        warnings.warn(
+        warn(
             f"The truncation is reached: {who} uses {active:.3g} of its {size} hyperplanes, and "
-            f"may need more. Raise max_hyperplanes, to {max(2 * size, 20)} for example.",
+            f"may need more. Raise {option}, to allow {max(2 * size, 20)} for example.",
             TruncationWarning,
-            skip_file_prefixes=(_PACKAGE,),
         )

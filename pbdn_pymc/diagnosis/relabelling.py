@@ -13,7 +13,7 @@ from pbdn_pymc.network.machine import ACTIVE_ROWS, Draws, Machine, log_likelihoo
 from pbdn_pymc.network.rows import chunks
 
 PROBE_ROWS = 500
-"""Predicted probabilities are compared, and hyperplanes matched, on at most this many rows."""
+"""Predictions are compared, and hyperplanes matched, on at most this many rows."""
 
 MATCHING_ROUNDS = 10
 
@@ -25,12 +25,12 @@ class Invariants:
     log_likelihood: np.ndarray
     active_hyperplanes: np.ndarray
     total_rate: np.ndarray
-    probability: np.ndarray  # (chains, draws, probe rows)
+    rate: np.ndarray  # (chains, draws, probe rows)
 
 
-def probe_rows(n_rows: int) -> np.ndarray:
-    """Pick the same rows every time. A stride would alias with tables whose labels alternate."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, PROBE_ROWS), replace=False))
+def probe_rows(n_rows: int, most: int = PROBE_ROWS) -> np.ndarray:
+    """Pick the same rows every time. Evenly spaced rows could all have the same label."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 def end_to_end(r: np.ndarray, beta: np.ndarray) -> Draws:
@@ -42,7 +42,10 @@ def end_to_end(r: np.ndarray, beta: np.ndarray) -> Draws:
 def invariants(
     draws: Draws, chains: int, inputs: np.ndarray | LayerInputs, y: np.ndarray
 ) -> Invariants:
-    """Trace the label-free quantities of draws laid chain by chain, for boolean y (rows,)."""
+    """Trace the label-free quantities of draws that are laid chain by chain.
+
+    y (rows,) holds each row's events. The log-likelihood is that of binary labels.
+    """
     planes, probes = draws.hyperplanes, probe_rows(len(y))
     owner = np.searchsorted(draws.starts, np.arange(len(planes.r)), side="right") - 1
     fit, total = np.zeros((2, len(draws.starts)))
@@ -53,12 +56,13 @@ def invariants(
         rates = np.add.reduceat(parts, draws.starts, axis=1)
         fit += log_likelihood(rates, y[part, None]).sum(axis=0)
         total += rates.sum(axis=0)
-        explained += (parts[y[part]] / np.maximum(rates[y[part]], 1e-300)[:, owner]).sum(axis=0)
+        seen = y[part] > 0
+        explained += y[part][seen] @ (parts[seen] / np.maximum(rates[seen], 1e-300)[:, owner])
         probed.append(rates[probes[(part.start <= probes) & (probes < part.stop)] - part.start])
     active = np.bincount(owner, weights=explained >= ACTIVE_ROWS)
     shape = (chains, len(fit) // chains)
-    p = probability(np.concatenate(probed)).T.reshape(*shape, -1)
-    return Invariants(fit.reshape(shape), active.reshape(shape), total.reshape(shape), p)
+    rate = np.concatenate(probed).T.reshape(*shape, -1)
+    return Invariants(fit.reshape(shape), active.reshape(shape), total.reshape(shape), rate)
 
 
 def matching_order(r: np.ndarray, beta: np.ndarray, X: np.ndarray) -> np.ndarray:

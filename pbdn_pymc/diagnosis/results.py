@@ -1,25 +1,44 @@
-"""Reading an iSHM in a result of `pm.sample` or of `PBDNClassifier.idata`."""
+"""Judging and relabelling an `ishm` or a `pbdn` in a result of `pm.sample`."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.traversal import ancestors
+from scipy.special import expit, softmax
 
 from pbdn_pymc.diagnosis import convergence
-from pbdn_pymc.diagnosis.relabelling import end_to_end, invariants, matching_order
-from pbdn_pymc.network.rows import dense
+from pbdn_pymc.diagnosis.relabelling import end_to_end, invariants, matching_order, probe_rows
+from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel, group, submodels
+from pbdn_pymc.model.hyperplanes import check_scale
+from pbdn_pymc.network.machine import probability
+from pbdn_pymc.sampling.binding import evaluate
+from pbdn_pymc.sampling.linearity import is_fixed, made_by, plain
 
 REMEDY = (
-    "Raise tune and draws, or the sweeps of pb.Gibbs, and standardise X if it is not. If the gap "
-    "stays, the posterior has several modes: run more chains, and predict with all of them."
+    "Raise tune and draws, and standardise X if it is not. If the gap stays, the posterior has "
+    "several modes: run more chains, and predict with all of them."
 )
+
+ALARMING_R_HAT = 1.05
+"""PyMC's alarm about our variables stands if the R-hat of the predictions is above this."""
+
+ALARM_ROWS, ALARM_DRAWS = 100, 250
+"""That R-hat comes from at most this many rows, and about this many draws of each chain."""
 
 
 def diagnostics(
-    idata: xr.DataTree, X: Any = None, y: Any = None, *, name: str | None = None
+    idata: xr.DataTree,
+    X: Any = None,
+    y: Any = None,
+    *,
+    name: str | None = None,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
-    """Return R-hat, ESS and MCSE of the quantities that label switching cannot affect.
+    """Return R-hat, ESS and MCSE of the quantities that the order of the units cannot affect.
 
     ::
 
@@ -27,25 +46,160 @@ def diagnostics(
             idata = pm.sample()
         pb.diagnostics(idata)
 
-    Gives a `ChainWarning` if the chains disagree, and a `TruncationWarning` if nearly all the
-    hyperplanes are active.
-
     Parameters
     ----------
     idata : xarray.DataTree
-    X, y : arrays of shape (rows, features) and (rows,), optional
-        The iSHM's inputs and 0/1 labels. By default, the data container "X" and the only
-        observed variable.
+        The result of `pm.sample` for a model with an `ishm` or a `pbdn`.
+    X : array of shape (rows, features), optional
+        The inputs. By default they come from the result's data, or from `model`.
+    y : array of shape (rows,), optional
+        The outcomes. By default they are the only observed variable.
     name : str, optional
-        The name given to `ishm`. Needed only where a model has several.
+        The name given to `ishm` or `pbdn`. It is needed only where a model has several.
+    model : pymc.Model, optional
+        The model that was sampled, by default the enclosing one. It supplies what `idata` lacks.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each quantity, and the columns "mean", "sd", "chain_gap", "mcse_mean",
+        "ess_bulk" and "r_hat". The quantities are the model's "log_likelihood", the number of
+        active units, and the predictions for the rows on which the chains differ by a median and
+        by the largest amount. The log-likelihood is left out if neither `idata` nor `model`
+        can supply it.
+
+    Warns
+    -----
+    ChainWarning
+        If the chains disagree.
+    TruncationWarning
+        If nearly all the units are active.
+    ScaleWarning
+        If X is far from standardised.
     """
-    r, beta = _weights(idata, name)
-    rows = _rows(idata, X, beta)
-    draws = end_to_end(r.values, beta.values)
-    traces = invariants(draws, len(r), rows, _labels(idata, y, len(rows)))
-    convergence.check_chains(traces.probability, REMEDY)
-    convergence.check_truncation(traces.active_hyperplanes.mean(), r.shape[-1], "the iSHM")
-    return convergence.table(traces)
+    found, asked = find_submodel(idata, name), model is not None
+    model = _model_of(found, model)
+    rows = found.checked(_inputs(found, model) if X is None else X)
+    if any(found.prefix + each in idata["posterior"] for each in ("beta_raw", "raw")):
+        check_scale(rows, found.features)  # an estimator's result has neither, and scales itself
+    outcomes, named = _outcomes(found, y, len(rows)), {}
+    if not found.is_plain and (fit := _log_likelihood(idata, model, asked)) is not None:
+        named["log_likelihood"] = fit
+
+    if found.kind == "ishm":
+        r, beta = (each.values.astype(np.float64) for each in found.weights)
+        events = outcomes if _are_counts(outcomes) else np.ones(len(rows))
+        traces = invariants(end_to_end(r, beta), len(r), rows, np.asarray(events))
+        named |= {"log_likelihood": traces.log_likelihood} if found.is_plain else {}
+        named |= {"active_hyperplanes": traces.active_hyperplanes, "total_rate": traces.total_rate}
+        convergence.check_truncation(traces.active_hyperplanes.mean(), found.size, "the iSHM")
+        values = traces.rate[..., None]
+    else:
+        active = group(idata, "sample_stats").get("active_units")
+        if active is not None and active.ndim == 2:  # it counts the units of all the networks
+            named["active_units"] = active.values
+            size = sum(each.size for each in submodels(idata).values())
+            convergence.check_truncation(float(active.mean()), size, "the network", "widths")
+        values = found.outputs(rows[probe_rows(len(rows))])
+
+    what, shown, unit = _as_predictions(found, values, outcomes)
+    convergence.check_chains(shown, REMEDY, f"predicted {_PLURALS[what]}", unit)
+    return convergence.table_of(named, what, shown)
+
+
+_PLURALS = {"probability": "probabilities", "rate": "rates", "output": "outputs"}
+
+
+def _are_counts(y: np.ndarray | None) -> bool:
+    return y is not None and bool(((y >= 0) & (y == np.floor(y))).all())
+
+
+def _as_predictions(
+    found: Submodel, values: np.ndarray, y: np.ndarray | None
+) -> tuple[str, np.ndarray, float]:
+    """Turn rates or outputs into what the chains are compared on.
+
+    Returns its name, its draws (chains, draws, rows x outputs), and the size that counts as 1 when
+    gaps are judged. Outputs that predict classes become probabilities, because chains may differ
+    widely, and harmlessly, on the logit of a certain row.
+    """
+    outputs, flat = values.shape[-1], (*values.shape[:2], -1)
+    if found.is_plain:
+        return "probability", probability(values).reshape(flat), 1.0
+    if found.kind == "ishm":
+        return "rate", values.reshape(flat), 4 * float(values.mean())
+    if y is not None and _are_counts(y) and y.max() + 1 == max(outputs, 2):
+        p = expit(values) if outputs == 1 else softmax(values, axis=-1)
+        return "probability", p.reshape(flat), 1.0
+    return "output", values.reshape(flat), 4 * float(values.std(axis=(0, 1, 2)).mean())
+
+
+def _model_of(found: Submodel, model: pm.Model | None) -> pm.Model | None:
+    """Return the given model, or else the enclosing one if it declares this submodel."""
+    label = str(found.weights[1].name)
+    if model is not None and label not in model.root.named_vars:
+        raise ValueError(f"model is not the one that was sampled: it has no variable {label}.")
+    model = pm.Model.get_context(error_if_none=False) if model is None else model
+    return model.root if model is not None and label in model.root.named_vars else None
+
+
+def _inputs(found: Submodel, model: pm.Model | None) -> np.ndarray | None:
+    """Return the inputs as the submodel saw them, which a model may have computed from its data."""
+    if model is not None and found.prefix + "X" not in group(found.idata, "constant_data"):
+        weights = plain(model[str(found.weights[1].name)])
+        for each in ancestors(model.basic_RVs + model.potentials + model.deterministics):
+            inputs = each.owner.inputs if made_by(each, OpFromGraph) else []
+            if len(inputs) == 3 and plain(inputs[2]) is weights and is_fixed(inputs[0]):
+                return evaluate(inputs[0])
+    return found.X
+
+
+def _outcomes(found: Submodel, y: Any, n_rows: int) -> np.ndarray | None:
+    """Return an outcome for each row. Only a plain iSHM cannot do without them."""
+    observed, needed = group(found.idata, "observed_data"), y is not None or found.is_plain
+    if y is None and len(observed) != 1:
+        if needed:
+            raise ValueError(f"idata observes {list(observed)}, so pass the iSHM's labels as y.")
+        return None
+    labels = np.asarray(next(iter(observed.values())) if y is None else y)
+    if labels.shape != (n_rows,):
+        if needed:
+            raise ValueError(f"X has {n_rows} rows, but y has shape {labels.shape}.")
+        return None
+    if found.is_plain and not np.isin(labels, (0, 1)).all():
+        raise ValueError("y must hold only 0 and 1.")
+    return labels.astype(np.float64)
+
+
+def _log_likelihood(idata: xr.DataTree, model: pm.Model | None, asked: bool) -> np.ndarray | None:
+    """Return the model's log-likelihood (chains, draws) from the cheapest source that has it."""
+    terms: Any = group(idata, "log_likelihood")
+    recorded = group(idata, "sample_stats").get("observed_logp")
+    if not terms and recorded is not None and not asked:
+        return recorded.values.reshape(*recorded.shape[:2], -1)[..., -1]  # one for each step
+    if not terms and model is not None:
+        quiet = {"extend_inferencedata": False, "progressbar": False}
+        terms = pm.compute_log_likelihood(idata, model=model, **quiet)
+    ordered = [each.transpose("chain", "draw", ...).values for each in terms.values()]
+    return (
+        sum(each.reshape(*each.shape[:2], -1).sum(axis=-1) for each in ordered) if terms else None
+    )
+
+
+def predictions_disagree(idata: xr.DataTree, model: pm.Model) -> bool:
+    """Say whether the chains disagree on any submodel's predictions, or these cannot be made."""
+    found = submodels(idata).values()
+    for each in found:
+        rows = _inputs(each, model)
+        if rows is None or rows.shape[1:] != (len(each.features),) or not len(rows):
+            return True
+        observed = [one.values for one in group(idata, "observed_data").values()]
+        every = max(1, idata["posterior"].sizes["draw"] // ALARM_DRAWS)
+        values = each.outputs(rows[probe_rows(len(rows), ALARM_ROWS)], every)
+        _, shown, _ = _as_predictions(each, values, observed[0] if len(observed) == 1 else None)
+        if not convergence.disagreement(shown)[1] <= ALARMING_R_HAT:
+            return True
+    return not found
 
 
 def relabel(idata: xr.DataTree, X: Any = None, *, name: str | None = None) -> xr.DataTree:
@@ -55,11 +209,24 @@ def relabel(idata: xr.DataTree, X: Any = None, *, name: str | None = None) -> xr
 
         az.summary(pb.relabel(idata), var_names=["beta"], coords={"hyperplane": [0, 1]})
 
-    Each draw is only reordered, so predictions do not change. `X` and `name` are as in
-    `diagnostics`.
+    Parameters
+    ----------
+    idata : xarray.DataTree
+        The result of `pm.sample` for a model with an `ishm`.
+    X, name
+        As in `diagnostics`.
+
+    Returns
+    -------
+    xarray.DataTree
+        Each draw is only reordered, so predictions do not change.
     """
-    r, beta = _weights(idata, name)
-    order = matching_order(r.values, beta.values, _rows(idata, X, beta))
+    found = find_submodel(idata, name)
+    if found.kind != "ishm":
+        raise ValueError(f"relabel orders an iSHM's hyperplanes, but {found.name!r} is a pbdn.")
+    r, beta = found.weights
+    rows = found.checked(_inputs(found, _model_of(found, None)) if X is None else X)
+    order = matching_order(r.values, beta.values, rows)
     result = idata.copy()
     posterior = result["posterior"].to_dataset()
     for label, variable in posterior.data_vars.items():
@@ -70,61 +237,3 @@ def relabel(idata: xr.DataTree, X: Any = None, *, name: str | None = None) -> xr
             posterior[label] = moved.transpose(*variable.dims)
     result["posterior"] = posterior
     return result
-
-
-def _weights(idata: xr.DataTree, name: str | None) -> tuple[xr.DataArray, xr.DataArray]:
-    """Return r (chain, draw, hyperplane) and beta (..., coefficient) of the named iSHM."""
-    if not isinstance(idata, xr.DataTree):
-        raise TypeError(
-            f"idata must be the result of pm.sample; got {type(idata).__name__}. A classifier has "
-            "its own diagnostics() and idata()."
-        )
-    posterior = _group(idata, "posterior")
-    found = {
-        label.removesuffix("r").removesuffix("::"): (r, posterior[label[:-1] + "beta"])
-        for label, r in posterior.items()
-        if label.split("::")[-1] == "r"
-        and label[:-1] + "hyperplane" in r.dims
-        and label[:-1] + "beta" in posterior
-    }
-    if not found:
-        raise ValueError("idata has no posterior group with the r and beta of an iSHM.")
-    if name is None and len(found) == 1:
-        (name,) = found
-    if name not in found:
-        raise ValueError(f"name must say which iSHM to read, among {list(found)}; got {name!r}.")
-    r, beta = found[name]
-    r = r.transpose("chain", "draw", ...)
-    return r, beta.transpose(*r.dims, ...)
-
-
-def _group(idata: xr.DataTree, name: str) -> dict[str, xr.DataArray]:
-    variables = idata[name].to_dataset().data_vars if name in idata.children else {}
-    return {str(label): values for label, values in variables.items()}
-
-
-def _rows(idata: xr.DataTree, X: Any, beta: xr.DataArray) -> np.ndarray:
-    if X is None:
-        X = _group(idata, "constant_data").get("X")
-    if X is None:
-        raise ValueError('idata holds no data container "X", so pass the iSHM\'s inputs as X.')
-    rows, n_features = dense(X), beta.shape[-1] - 1
-    if rows.ndim != 2 or rows.shape[1] != n_features or not len(rows):
-        raise ValueError(f"X must have shape (rows, {n_features}), but its shape is {rows.shape}.")
-    if not np.isfinite(rows).all():
-        raise ValueError("X must be finite, but it holds NaN or infinity.")
-    return rows
-
-
-def _labels(idata: xr.DataTree, y: Any, n_rows: int) -> np.ndarray:
-    if y is None:
-        observed = _group(idata, "observed_data")
-        if len(observed) != 1:
-            raise ValueError(f"idata observes {list(observed)}, so pass the iSHM's labels as y.")
-        (y,) = observed.values()
-    labels = np.asarray(y)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"X has {n_rows} rows, but y has shape {labels.shape}.")
-    if not np.isin(labels, (0, 1)).all():
-        raise ValueError("y must hold only 0 and 1.")
-    return labels == 1

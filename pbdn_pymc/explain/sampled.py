@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.diagnosis.relabelling import end_to_end
-from pbdn_pymc.diagnosis.results import _group, _weights
+from pbdn_pymc.diagnosis.submodels import find_submodel
 from pbdn_pymc.explain.columns import plain_columns
 from pbdn_pymc.explain.response import Link, Response
 from pbdn_pymc.network.machine import Draws, probability
@@ -42,10 +42,8 @@ class Inputs:
 
 def sampled_ishm(idata: Any, name: str | None) -> tuple[Callable[[int | None], Draws], Inputs]:
     """Return a function that gives at most so many of an iSHM's draws, and the iSHM's inputs."""
-    r, beta = _weights(idata, name)
-    data = _group(idata, "constant_data")
-    training = data.get(str(r.name)[:-1] + "X", data.get("X"))
-    names = [str(each) for each in beta[beta.dims[-1]].values[1:]]
+    found = find_submodel(idata, name)
+    r, beta = found.weights
     weights, planes = r.values.reshape(-1, r.shape[-1]), beta.values.reshape(-1, *beta.shape[2:])
 
     @cache
@@ -53,7 +51,7 @@ def sampled_ishm(idata: Any, name: str | None) -> tuple[Callable[[int | None], D
         picked = np.linspace(0, len(weights) - 1, min(most or len(weights), len(weights)))
         return end_to_end(weights[picked.round().astype(int)], planes[picked.round().astype(int)])
 
-    return draws, Inputs(names, None if training is None else training.values)
+    return draws, Inputs(found.features, found.X)
 
 
 def rates(draws: Draws, rows: Matrix) -> np.ndarray:
@@ -66,10 +64,9 @@ def sampled_response(idata: Any, name: str | None, link: Link | None) -> Respons
     """Return the response of the named `ishm` or `pbdn`, with `link` applied to its value."""
     draws, inputs = sampled_ishm(idata, name)
     quantity = "rate"
-    observed = list(_group(idata, "observed_data").values())
     if link is not None:
         quantity = "prediction"
-    elif len(observed) == 1 and np.isin(observed[0], (0, 1)).all():
+    elif find_submodel(idata, name).is_plain:
         link, quantity = probability, "probability"
 
     def predicted(rows: Matrix, most: int | None) -> np.ndarray:

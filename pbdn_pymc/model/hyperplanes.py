@@ -1,25 +1,23 @@
 """What every declared layer of softplus hyperplanes shares: its inputs, names and margins."""
 
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor import TensorVariable
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.network.rows import dense
 
 FARTHEST_MEAN = 5.0
 LARGEST_SPREAD = 10.0
 SMALLEST_RANGE = 0.1
 """A column beyond any of these three limits is too far from standardised for the default priors."""
-
-_PACKAGE = f"{Path(__file__).parents[1]}/"
 
 
 class ScaleWarning(UserWarning):
@@ -49,12 +47,11 @@ def check_scale(rows: np.ndarray, names: Sequence[str]) -> None:
     far = np.flatnonzero((np.abs(mean) > FARTHEST_MEAN) | (spread > LARGEST_SPREAD) | tiny)
     if far.size:
         listed = [f"{names[v]} has mean {mean[v]:.3g} and sd {spread[v]:.3g}" for v in far[:3]]
-        warnings.warn(
+        warn(
             f"X is not standardised: {'; '.join(listed)}. The default prior suits columns of mean "
             "0 and sd 1, and chains and optimisers do badly far from that. Standardise X, for "
             "example with (X - X.mean(axis=0)) / X.std(axis=0).",
             ScaleWarning,
-            skip_file_prefixes=(_PACKAGE,),
         )
 
 
@@ -62,7 +59,7 @@ def _labels_of(X: Any, model: pm.Model) -> Sequence[Any] | None:
     """Return a frame's columns, or the coordinates of a named variable's second dimension."""
     if not isinstance(X, Variable):
         return getattr(X, "columns", None)
-    dims = model.named_vars_to_dims.get(X.name, ())
+    dims = model.root.named_vars_to_dims.get(X.name, ())
     return model.coords.get(dims[1]) if len(dims) == 2 else None
 
 
@@ -92,7 +89,8 @@ def declare_inputs(
     values = None
     if not isinstance(X, Variable):
         values = checked_rows(X)
-        X = pm.floatX(values) if model.name_for("X") in model else pm.Data("X", values)
+        taken = model.name_for("X") in model.root.named_vars
+        X = values.astype(pytensor.config.floatX) if taken else pm.Data("X", values)
     elif isinstance(X, SharedVariable | Constant):
         values = checked_rows(X.data if isinstance(X, Constant) else X.get_value(borrow=True))
     rows = pt.as_tensor(X)

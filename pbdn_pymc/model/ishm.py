@@ -157,7 +157,8 @@ def ishm_model(
     with pm.Model(model=None) as model:
         options = {"max_hyperplanes": max_hyperplanes, "feature_names": feature_names}
         rate = ishm("", X, prior=prior, **options)  # type: ignore[arg-type]
-        BernoulliPoisson("y", rate, weights=weights, observed=labels)
+        counted = None if weights is None else pm.Data("weights", weights)
+        BernoulliPoisson("y", rate, weights=counted, observed=labels)
     return model
 
 

@@ -22,6 +22,8 @@ from rich.table import Column
 
 type Point = dict[str, np.ndarray]
 
+_LARGEST_R_HAT, _LEAST_ESS = 1.01, 100  # the limits of PyMC's own convergence checks
+
 
 def _locals_of(function: Callable[..., Any]) -> dict[str, Any]:
     """Return the local variables of the running call of `function`, or none if there is no call."""
@@ -59,10 +61,10 @@ def spare_target_accept() -> float | None:
     return options.get("target_accept")
 
 
-def review_alarms(stands: Callable[[Any, Any, pm.Model], bool]) -> None:
-    """Let `stands(statistics, idata, model)` veto each R-hat or ESS alarm that `pm.sample` logs.
+def review_alarms(stands: Callable[[set[str], Any, pm.Model], bool]) -> None:
+    """Let `stands(failing, idata, model)` decide whether `pm.sample` logs an R-hat or ESS alarm.
 
-    `statistics` is ArviZ's result that raised the alarm, with a value for each free variable.
+    `failing` holds the names of the free variables that raised the alarm.
     """
 
     def keep(record: logging.LogRecord) -> bool:
@@ -70,7 +72,14 @@ def review_alarms(stands: Callable[[Any, Any, pm.Model], bool]) -> None:
         run = _locals_of(mcmc._sample_return)
         if alarm is None or not run or alarm.kind != convergence.WarningType.CONVERGENCE:
             return True
-        return stands(alarm.extra, run["idata"], run["model"])
+        model, least = run["model"], _LEAST_ESS * run["idata"]["posterior"].sizes["chain"]
+        of_r_hat = alarm.level == "info"
+        failing = {
+            name
+            for name, values in alarm.extra.items()
+            if (values > _LARGEST_R_HAT if of_r_hat else values < least).any()
+        }
+        return not failing or stands(failing, run["idata"], model)
 
     convergence.logger.addFilter(keep)
 

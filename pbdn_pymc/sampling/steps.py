@@ -92,6 +92,9 @@ class _IshmStep(ShowsProgress, BlockedStep):
             Ridge(self.model, site, roles, **compile_kwargs or {}) if site.varies else None
             for site, roles in self.claims
         ]
+        if not all(site.is_plain for site, _ in self.claims):
+            self.stats_dtypes_shapes = self.stats_dtypes_shapes | {"observed_logp": (float, [])}
+            self.stats_dtypes: list[dict] = [self.stats_dtypes[0] | {"observed_logp": float}]
         self.setup_chain(rng, 0, 0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
@@ -250,9 +253,6 @@ class Gibbs(_IshmStep):
         super().__init__(vars, model=model, rng=rng, compile_kwargs=compile_kwargs)
         if augmentation == "counts":
             self._check_counts_apply()
-        if not all(site.is_plain for site, _ in self.claims):
-            self.stats_dtypes_shapes = self.stats_dtypes_shapes | {"observed_logp": (float, [])}
-            self.stats_dtypes = [self.stats_dtypes[0] | {"observed_logp": float}]
 
     def _check_counts_apply(self) -> None:
         for site, roles in self.claims:

@@ -92,6 +92,40 @@ def test_table_counts_have_the_exact_mass_function(customers, concentration):
     assert (np.abs(seen - DRAWS * mass) <= LIMIT * np.sqrt(DRAWS * mass) + (mass > 0)).all()
 
 
+@pytest.mark.parametrize("p", [0.0, 1e-9, 0.02, 0.5, 0.93, 1.0])
+@pytest.mark.parametrize("trials", [1, 30, 1000, 10**12])
+def test_binomial_draws_have_the_exact_distribution(trials, p):
+    draws = repeat(variates.binomial, np.random.default_rng(0), 20_000, float(trials), p)
+    assert is_drawn_from(draws, stats.binom(trials, p))
+
+
+@pytest.mark.parametrize("mean", [0.0, 0.3, 9.0, 11.0, 400.0, 1e12])
+def test_poisson_draws_have_the_exact_distribution(mean):
+    draws = repeat(poisson_of, np.random.default_rng(0), 20_000, mean, 0.0)
+    assert is_drawn_from(draws, stats.poisson(mean))
+    assert not is_drawn_from(draws, stats.poisson(mean + 0.1 * np.sqrt(mean + 0.1)))
+
+
+@njit
+def poisson_of(rng, mean, unused):
+    return variates.poisson(rng, mean)
+
+
+def is_drawn_from(draws, law):
+    """A uniform point within each draw's step of the distribution function is uniform."""
+    low, high = law.cdf(draws - 1), law.cdf(draws)
+    return stats.kstest(np.random.default_rng(1).uniform(low, high), "uniform").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("rate", [1e-3, 2.0, 500.0])
+@pytest.mark.parametrize("count", [3.0, 1e4, 1e9])
+def test_a_sum_of_first_event_times_has_the_exact_moments(rate, count):
+    draws = repeat(variates.first_event_times, np.random.default_rng(0), 4000, rate, count)
+    mean, variance = stats.truncexpon(rate, scale=1 / rate).stats()
+    standard = (draws - count * mean) / np.sqrt(count * variance)
+    assert score(standard, 0) < LIMIT and score(standard**2, 1) < LIMIT
+
+
 def test_table_counts_at_the_extremes():
     rng = np.random.default_rng(0)
     many = repeat(variates.crt, rng, 20_000, 1e15, 0.5)

@@ -68,6 +68,36 @@ def test_the_trace_is_named_and_holds_nothing_for_each_row(fitted):
     assert error(posterior) < 0.03
 
 
+def test_coefficients_are_named_by_the_coordinates_of_the_data():
+    with pm.Model(coords={"direction": ["east", "north"]}) as model:
+        pb.ishm("risk", pm.Data("places", X, dims=("row", "direction")))
+    assert model.coords["risk::coefficient"] == ("intercept", "east", "north")
+
+
+def test_an_array_becomes_a_data_container_unless_the_name_is_taken():
+    with pm.Model() as model:
+        pm.Data("X", X[:5])
+        rates = pb.ishm("", X), pb.ishm("risk", X)
+        pm.set_data({"risk::X": X[:7]})
+    assert [each.shape.eval(**UNCOMPILED)[0] for each in rates] == [200, 7]
+    assert len(model["X"].get_value()) == 5
+
+
+def test_a_masked_label_in_the_users_own_model_is_imputed():
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        labels = np.ma.masked_equal(np.where(np.arange(200) < 3, -999, y), -999)
+        pb.BernoulliPoisson("y", pb.ishm("risk", X), observed=labels)
+    assert model.initial_point()["y_unobserved"].shape == (3,)
+
+
+def test_a_weight_counts_a_row_so_many_times():
+    times = np.arange(200) % 3
+    weighted = pb.ishm_model(X, y, weights=times)
+    repeated = pb.ishm_model(X.repeat(times, axis=0), y.repeat(times))
+    found = [m.compile_logp(**UNCOMPILED)(weighted.initial_point()) for m in (weighted, repeated)]
+    assert found[0] == pytest.approx(found[1])
+
+
 def test_the_pointwise_log_likelihood(fitted):
     model, result = fitted
     found = pm.compute_log_likelihood(
@@ -122,6 +152,10 @@ def test_advi_fits():
         (lambda: pb.ishm_model(X, y[1:]), "200 rows"),
         (lambda: pb.ishm_model(X[:, 0], y), r"\(rows, features\)"),
         (lambda: pb.ishm_model(np.where(X > 1, np.nan, X), y), "finite"),
+        (lambda: pb.ishm_model(np.ma.masked_greater(X, 1), y), r"X\[\d+, \d\] is masked"),
+        (lambda: pb.ishm_model(X, np.ma.array(y, mask=np.arange(200) < 3)), "3 masked labels"),
+        (lambda: pb.ishm_model(X, y, weights=-y), "weights must be finite and at least 0"),
+        (lambda: pb.ishm_model(X, y, weights=[1, 2]), "weights has shape"),
         (lambda: pb.ishm_model(X, y, max_hyperplanes=0), "max_hyperplanes"),
         (lambda: pb.ishm_model(X, y, feature_names=["one"]), "2 features"),
         (lambda: pb.Prior(b=(1, -1)), "b must be"),

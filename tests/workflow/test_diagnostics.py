@@ -1,5 +1,4 @@
 import warnings
-from dataclasses import replace
 
 import arviz as az
 import numpy as np
@@ -7,10 +6,10 @@ import pandas as pd
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_iris, make_circles
+from pymc.step_methods import BlockedStep
+from scipy import stats
 
 import pbdn_pymc as pb
-from pbdn_pymc.diagnosis import fit_warnings as health
 from pbdn_pymc.diagnosis.convergence import check_chains
 from pbdn_pymc.network import rows
 
@@ -46,16 +45,6 @@ def test_the_table_is_blind_to_labels_and_to_chunks(monkeypatch):
     assert ordered["r_hat"].max() < 1.05
 
 
-def test_the_statistics_are_arvizs_of_the_log_likelihood(moons):
-    model, X, y = moons
-    idata = model.idata(1, 0, X, y)
-    trace = idata["log_likelihood"]["y"].sum("row")
-    expected = [trace.mean(), az.rhat(trace), az.ess(trace), az.mcse(trace)]
-    for table in (model.diagnostics().loc[1, "no"], pb.diagnostics(idata)):
-        found = table.loc["log_likelihood", ["mean", "r_hat", "ess_bulk", "mcse_mean"]]
-        assert_allclose(found, [float(each) for each in expected], rtol=0.01)
-
-
 @pytest.mark.parametrize(("chains", "who"), [(2, "chains"), (4, "chains"), (1, "halves")])
 def test_chains_in_different_places_get_a_warning_with_a_remedy(chains, who):
     with pytest.warns(pb.ChainWarning, match=f"{who}.* disagree.*Raise tune and draws") as caught:
@@ -85,45 +74,6 @@ def test_chains_that_are_still_drifting_get_a_warning():
 def test_a_full_truncation_gets_a_warning():
     with pytest.warns(pb.TruncationWarning, match="2 of its 2.*Raise max_hyperplanes"):
         pb.diagnostics(result(shuffle=False).isel(hyperplane=[0, 1], missing_dims="ignore"))
-
-
-def test_a_fit_that_fills_its_truncation_warns_at_the_callers_line():
-    X, y = make_circles(200, noise=0.1, factor=0.4, random_state=0)
-    model = pb.PBDNClassifier(depth=1, n_networks=1, chains=1, draws=7, max_hyperplanes=2)
-    with pytest.warns(pb.TruncationWarning, match="class '0' in layer 0") as caught:
-        model.set_params(random_state=0).fit(X, y)
-    assert caught[0].filename == __file__
-
-
-def test_a_fit_whose_top_chains_disagree_warns(moons):
-    model, X, y = moons
-    stack = model.networks_[0]
-    top = stack.layers[-1]
-    mirror = np.array([1.0, -1.0])[:, None, None, None]
-    sides = tuple(
-        replace(side, posterior=replace(side.posterior, beta=side.posterior.beta * mirror))
-        for side in top.sides
-    )
-    split = model.compact()
-    split.networks_ = (replace(stack, layers=(stack.layers[0], replace(top, sides=sides))),)
-    with pytest.warns(pb.ChainWarning, match="raise chains or n_networks"):
-        split._describe_training(X.to_numpy(), (y == "yes").astype(int))
-    assert health.predicted_by_chain(split.networks_, X.to_numpy()).shape == (2, 40, 200)
-
-
-def test_a_default_fit_of_three_classes_is_quiet_and_has_a_row_for_each():
-    model = pb.PBDNClassifier(random_state=0).fit(*load_iris(return_X_y=True))
-    table = model.diagnostics()
-    assert len(table) == model.depth_ * 3 * 5
-    assert table.xs("probability_median_row", level="quantity")["chain_gap"].max() < 0.02
-
-
-def test_a_point_estimate_has_subtypes_but_no_chains():
-    model = pb.PBDNClassifier("sgd", depth=1, batches=300, random_state=0).fit(X, Y)
-    assert_allclose(model.subtypes()["share"].groupby("class").sum(), 1)
-    assert "chains" not in str(model.summary())
-    with pytest.raises(ValueError, match='inference="gibbs"'):
-        model.diagnostics()
 
 
 def test_a_result_of_pm_sample_is_read_as_it_is():
@@ -159,7 +109,7 @@ def test_a_submodel_is_found_by_name():
     both = result(prefix="risk::")
     expected = pb.diagnostics(both)
     both["posterior"] = both["posterior"].to_dataset().merge(result()["posterior"].to_dataset())
-    with pytest.raises(ValueError, match=r"which iSHM to read, among \['risk', ''\]"):
+    with pytest.raises(ValueError, match=r"which submodel to read, among \['risk', ''\]"):
         pb.diagnostics(both)
     pd.testing.assert_frame_equal(pb.diagnostics(both, name="risk"), expected)
     assert pb.relabel(both, name="risk")["posterior"]["r"].equals(both["posterior"]["r"])
@@ -182,6 +132,81 @@ def test_errors_name_their_cause(dropped, given, message):
         pb.diagnostics(result().drop_nodes(dropped), **given)
 
 
-def test_a_classifier_is_pointed_to_its_own_method(moons):
+def test_a_classifier_is_pointed_to_its_own_method():
     with pytest.raises(TypeError, match=r"its own diagnostics\(\)"):
-        pb.diagnostics(moons[0])
+        pb.diagnostics(pb.PBDNClassifier())
+
+
+def sample(draws=100, **options):
+    defaults = {"chains": 2, "cores": 1, "random_seed": 0, "progressbar": False}
+    return pm.sample(draws, tune=draws, **defaults | options)
+
+
+EXPOSURE = np.linspace(0.2, 5, len(X))
+
+
+@pytest.mark.parametrize("likelihood", [pb.BernoulliPoisson, pm.Poisson])
+def test_the_log_likelihood_is_the_models_own(likelihood):
+    counts = np.random.default_rng(0).poisson(EXPOSURE * np.logaddexp(0, 2 * X[:, 0]))
+    with pm.Model() as model:
+        y = counts if likelihood is pm.Poisson else np.minimum(counts, 1)
+        likelihood("y", pb.ishm("risk", X) * EXPOSURE, observed=y)
+        idata = sample(compute_convergence_checks=False)
+    r, beta = (idata.posterior[f"risk::{each}"].values for each in ("r", "beta"))
+    rate = (r[..., None] * np.logaddexp(0, beta[..., :1] + beta[..., 1:] @ X.T)).sum(axis=2)
+    mean = rate * EXPOSURE
+    binary = np.where(y, np.log(-np.expm1(-mean)), -mean)
+    trace = (stats.poisson.logpmf(y, mean) if likelihood is pm.Poisson else binary).sum(axis=-1)
+    expected = [trace.mean(), az.rhat(trace), az.ess(trace), az.mcse(trace)]
+    unrecorded = idata.drop_nodes("sample_stats")
+    unrecorded["sample_stats"] = (
+        idata["sample_stats"].to_dataset().rename(observed_logp="lp")[["lp"]]
+    )
+    for table in (pb.diagnostics(idata), pb.diagnostics(unrecorded, model=model)):
+        found = table.loc["log_likelihood", ["mean", "r_hat", "ess_bulk", "mcse_mean"]]
+        assert_allclose(found, [float(each) for each in expected], rtol=1e-4)
+        assert "rate_worst_row" in table.index
+    assert "log_likelihood" not in pb.diagnostics(unrecorded).index
+
+
+def test_unstandardised_inputs_are_named_when_declared_and_when_judged():
+    raw = pd.DataFrame({"age": 50 + 10 * X[:, 0], "dose": X[:, 1]})
+    with pytest.warns(pb.ScaleWarning, match="not standardised: age has mean") as caught:
+        model = pb.ishm_model(raw, Y)
+    assert caught[0].filename == __file__ and "dose" not in str(caught[0].message)
+    idata = sample(5, model=model, quiet=True)
+    with pytest.warns(pb.ScaleWarning, match="age"):
+        pb.diagnostics(idata)
+
+
+def alarms(caplog):
+    return [line for line in caplog.messages if "rhat" in line]
+
+
+def test_a_healthy_sample_raises_no_alarm_about_label_switching(caplog):
+    with caplog.at_level("INFO", "pymc"), pb.ishm_model(X, Y):
+        idata = sample(400)
+    assert az.rhat(idata, var_names="log_r")["log_r"].max() > 1.05
+    assert not alarms(caplog)
+
+
+def test_the_alarm_stands_if_predictions_disagree(caplog):
+    step = pb.Gibbs(augmentation="counts", sweeps=1, model=(model := pb.ishm_model(X, Y)))
+    with caplog.at_level("INFO", "pymc"):
+        sample(model=model, step=step)
+    assert alarms(caplog)
+
+
+def test_the_alarm_stands_for_the_users_own_variable(caplog):
+    with caplog.at_level("INFO", "pymc"), pb.ishm_model(X, Y):
+        sample(400, step=Drifting([pm.Normal("drifting")]))
+    assert alarms(caplog)
+
+
+class Drifting(BlockedStep):
+    def __init__(self, variables):
+        self.vars = [pm.modelcontext(None).rvs_to_values[each] for each in variables]
+        self.rng = np.random.default_rng(0)
+
+    def step(self, point):
+        return point | {"drifting": np.array(point["drifting"] + 1)}, [{}]
