@@ -23,6 +23,9 @@ WEIGHT_SCALES = (1.0, 0.3, 0.1)
 OVERFIT = 1.15
 """A narrower prior is worth trying if the held-out loss is this many times the training loss."""
 
+NARROWER_GAIN = 0.03
+"""It is kept if it cuts the held-out loss by this share. Smaller changes are mostly chance."""
+
 
 @dataclass
 class PilotedFit:
@@ -73,16 +76,19 @@ class PilotedFit:
         held, others = self.rows.split(HELD_OUT_SHARE, self.rng)
         if not len(held):
             return None
-        sample, losses = held.sample(self.rng), []
+        sample, best, least = held.sample(self.rng), None, np.inf
         for scale in self.scales:
             plan = replace(self.plan, epochs=self._pilot_epochs, weight_scale=scale)
             self.started.append(pilot := Growth(others, plan, self.rng))
-            losses.append(_final_loss(pilot, sample, advance))
-            if losses[-1] > min(losses) or losses[-1] < OVERFIT * pilot.losses[-1]:
+            loss = _final_loss(pilot, sample, advance)
+            if loss > (1 - NARROWER_GAIN) * least:
                 break
-        for _ in range(self._pilot_epochs * (len(self.scales) - len(losses))):
+            best, least = pilot, loss
+            if loss < OVERFIT * pilot.losses[-1]:
+                break
+        for _ in range(self._pilot_epochs * (len(self.scales) - len(self.started))):
             advance("pilot")
-        return self.started[np.argmin(losses)]
+        return best
 
 
 def _final_loss(pilot: Growth, held: Batch, advance: Callable[[str], None]) -> float:

@@ -11,8 +11,8 @@ from pbdn_pymc.options import check_choice, check_count, check_number
 MAP_CELLS = 10**7
 """The largest X for ``inference="map"``, which reads every row at every iteration."""
 
-LEAST_STEPS = 8000
-"""With fewer steps a pilot fit ends far above the noise, and so sets too high a price."""
+LEAST_STEPS = 16_000
+"""With fewer steps, new units have too little time to learn and a pilot sets too high a price."""
 
 
 @dataclass(frozen=True)

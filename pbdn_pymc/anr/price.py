@@ -5,9 +5,6 @@ from pbdn_pymc.network.anr import Layers
 LEAST_GAIN = 0.005
 """However many rows there are, a unit must cut the loss by this share."""
 
-WEIGHT_PRICE = 2.0
-"""Each weight adds this over the rows to the share. Fitting noise alone would gain 1 over them."""
-
 COUNTED_WEIGHTS = 100
 """A unit's further weights are free. All its pixels would price it above the whole loss."""
 
@@ -16,6 +13,12 @@ MOST_GAIN = 0.1
 
 
 def unit_price(noise: float, layers: Layers, n_rows: float) -> float:
-    """Return gamma, in mean loss, given the mean loss that no network is expected to remove."""
+    """Return gamma, in mean loss, given the mean loss that no network is expected to remove.
+
+    By fitting noise, each of a unit's weights would gain a share of 1 / rows, and AIC charges twice
+    that. Chance gains matter less where there is little noise, so a regression is charged from
+    once to twice, as its `noise` goes from none to all of the target's variance.
+    """
     per_unit = min(layers.n_parameters / sum(layers.widths), COUNTED_WEIGHTS)
-    return min(LEAST_GAIN + WEIGHT_PRICE * per_unit / n_rows, MOST_GAIN) * noise
+    charge = 1 + min(noise, 1.0) if len(layers.biases[-1]) == 1 else 2
+    return min(LEAST_GAIN + charge * per_unit / n_rows, MOST_GAIN) * noise

@@ -41,7 +41,7 @@ class ANRRegressor(RegressorMixin, ANREstimator):
         No layer grows beyond this. A ConvergenceWarning says when that stopped one.
     epochs : int or "auto", default="auto"
         "auto" is 300 up to 20,000 rows, then falls in proportion, to no fewer than 30. A small
-        table gets as many as make 8000 steps, up to 3000.
+        table gets as many as make 16,000 steps, up to 3000.
     batch_size : int or "auto", default="auto"
         "auto" is a 32nd of the rows, from 32 to 256.
     learning_rate : float, default=0.01
@@ -121,7 +121,7 @@ class ANRClassifier(ClassifierMixin, ANREstimator):
         No layer grows beyond this. A ConvergenceWarning says when that stopped one.
     epochs : int or "auto", default="auto"
         "auto" is 300 up to 20,000 rows, then falls in proportion, to no fewer than 30. A small
-        table gets as many as make 8000 steps, up to 3000.
+        table gets as many as make 16,000 steps, up to 3000.
     batch_size : int or "auto", default="auto"
         "auto" is a 32nd of the rows, from 32 to 256.
     learning_rate : float, default=0.01

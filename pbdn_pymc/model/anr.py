@@ -156,7 +156,7 @@ def _network(
             matrix = weights if weights.ndim == 2 else weights.reshape((-1, weights.shape[-1]))
             values = values.flatten(2) @ matrix + bias
         if index < len(units) - 1:
-            values = pt.switch(disconnected_grad(values) > 0, values, 0)
+            values = pt.switch(values > 0, values, 0)
     return values
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pbdn_pymc.kernels.likelihood import margin_information
 from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.machine import Machine, probability
+from pbdn_pymc.network.machine import Machine
 
 WIDE = 200
 """With more inputs than this, the curvature is taken from the most informative rows."""
@@ -29,9 +30,7 @@ class Evidence(NamedTuple):
 
 def evidence(machine: Machine, X: np.ndarray, weights: np.ndarray, prior: Prior) -> Evidence:
     """Estimate from rows X (rows, inputs), each of which counts as often as its weight."""
-    hidden = machine.hidden(X)
-    by_rate = weights * (1.0 / probability(hidden @ machine.r + 1e-12) - 1.0)
-    information = by_rate[:, None] * (machine.r * probability(hidden)) ** 2
+    information = margin_information(machine.hidden(X), machine.r, weights)
     pairs = zip(machine.beta, information.T, strict=True)
     found = [_solve(beta, _curvatures(X, omega), prior) for beta, omega in pairs]
     return Evidence(*np.array(found).T.copy())

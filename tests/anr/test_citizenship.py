@@ -1,11 +1,13 @@
 """A fit leaves PyMC's settings and models alone, and lets an interrupt through."""
 
+import re
 import signal
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from pytensor.graph.traversal import toposort
 from sklearn.exceptions import NotFittedError
 
 import pbdn_pymc as pb
@@ -41,8 +43,8 @@ def test_a_fit_changes_neither_floatx_nor_an_open_model(floatX, monkeypatch):
 def test_the_gradient_multiplies_in_float32(classifies, monkeypatch):
     monkeypatch.setattr(gradient, "repeatable", lambda inputs, outputs: outputs)
     slopes = gradient._compile.__wrapped__(0, 2, classifies, "")
-    matrices = [each for each in pytensor.graph.ancestors(slopes) if getattr(each, "ndim", 0) == 2]
-    assert "float64" not in {each.dtype for each in matrices} and len(matrices) > 10
+    nodes = [node for node in toposort(slopes) if re.search("Dot|Matmul", str(node.op))]
+    assert {node.out.dtype for node in nodes} == {"float32"} and len(nodes) >= 8
 
 
 def interrupted_at(epoch, monkeypatch):

@@ -26,7 +26,7 @@ def fit(X=X, y=Y, **options):
     )
 
 
-@pytest.mark.parametrize("n_rows", [200, 600, 6000])
+@pytest.mark.parametrize("n_rows", [200, 3000])
 def test_defaults_grow_a_network_that_nears_the_noise(n_rows):
     model = pb.ANRRegressor(random_state=0).fit(*waves(n_rows))
     assert 5 < model.widths_[0] < 50

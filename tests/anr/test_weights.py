@@ -13,7 +13,7 @@ COPIES = np.arange(150).repeat(3)
 
 
 def loss(inputs, labels, **given):
-    model = pb.ANRClassifier(random_state=0).fit(inputs, labels, **given)
+    model = pb.ANRClassifier(epochs=600, random_state=0).fit(inputs, labels, **given)
     return log_loss(Y[150:], model.predict_proba(X[150:]))
 
 
