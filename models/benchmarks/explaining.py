@@ -103,6 +103,7 @@ def subtype_sets(folder: Path) -> Iterator[tuple[str, Any, np.ndarray, np.ndarra
     for name in ("german", "titanic"):
         split = next(splits(folder, name))
         yield name, np.vstack([split.X, split.X_test]), np.append(split.y, split.y_test), None
+    yield "titanic, 150 rows", split.X, split.y, None
 
 
 def agreement(members: list[np.ndarray]) -> np.ndarray:
