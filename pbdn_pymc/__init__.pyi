@@ -22,7 +22,10 @@ from .model.distributions import BernoulliPoisson as BernoulliPoisson
 from .model.hyperplanes import ScaleWarning as ScaleWarning
 from .model.ishm import ishm as ishm
 from .model.ishm import ishm_model as ishm_model
+from .model.pbdn import pbdn as pbdn
+from .model.pbdn import pbdn_model as pbdn_model
 from .model.prior import Prior as Prior
+from .sampling.network_step import NetworkStep as NetworkStep
 from .sampling.steps import CRTStep as CRTStep
 from .sampling.steps import Gibbs as Gibbs
 from .sampling.steps import PolyaGammaStep as PolyaGammaStep

@@ -5,6 +5,7 @@ from pymc.step_methods import STEP_METHODS
 from xarray import DataTree
 
 from pbdn_pymc.model.distributions import OwnRV
+from pbdn_pymc.sampling.network_step import NetworkStep
 from pbdn_pymc.sampling.pymc_internals import review_alarms
 from pbdn_pymc.sampling.steps import Gibbs
 
@@ -22,3 +23,4 @@ def _alarm_stands(failing: set[str], idata: DataTree, model: Model) -> bool:
 
 # Units swap places between draws, so their weights fail PyMC's checks even in a healthy fit.
 review_alarms(_alarm_stands)
+STEP_METHODS.append(NetworkStep)

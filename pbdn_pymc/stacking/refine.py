@@ -1,0 +1,175 @@
+"""Sampling all the layers of a network together, for the estimators."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import pymc as pm
+import pytensor
+from joblib import effective_n_jobs
+
+from pbdn_pymc.model.outcomes import Outcomes, declare_outcomes, head_for
+from pbdn_pymc.model.pbdn import declare_network, starting_point, widths_of
+from pbdn_pymc.network.architecture import Architecture
+from pbdn_pymc.network.joint import JointPosterior
+from pbdn_pymc.network.joint_heads import CLASSES, COUNTS, JointHead
+from pbdn_pymc.network.rows import Matrix, chunks
+from pbdn_pymc.sampling.network_step import NetworkStep
+from pbdn_pymc.sampling.pymc_internals import Trace, run_chain
+from pbdn_pymc.tables.joint_inputs import joint_inputs
+from pbdn_pymc.tables.quantiles import quantiles
+from pbdn_pymc.threads import run_jobs
+
+CHAINS, DRAWS, TUNE = 2, 50, 30
+LEAPFROGS, TRAJECTORIES = 24, 2
+DEPTHS = (2, 3)
+"""The joint network is as deep as the built one, within these limits."""
+
+
+@lru_cache(maxsize=32)
+def _template(likelihood: str, outputs: int, thread: int) -> tuple[pm.Model, NetworkStep]:
+    """Declare a model for data of any shape, and compile its likelihood, once in each thread."""
+    with pm.Model(model=None) as model:
+        y = np.zeros(1, np.int64 if likelihood in CLASSES + COUNTS else float)
+        empty = {"X": np.zeros((1, 1)), "outcomes": y, "exposure": np.ones(1), "counts": np.ones(1)}
+        X, *data = (pytensor.shared(value, name) for name, value in empty.items())
+        for each in (X, *data):
+            model.register_data_var(each)
+        f = declare_network(X, ["x0"], Architecture(1, (1,), outputs), "float64")
+        declare_outcomes(f, Outcomes(JointHead(likelihood, outputs), *data))
+    options = {"leapfrogs": LEAPFROGS, "trajectories": TRAJECTORIES}
+    return model, NetworkStep(model.free_RVs, model=model, **options)
+
+
+def _chain(
+    architecture: Architecture,
+    X: np.ndarray,
+    outcomes: Outcomes,
+    seed: np.random.SeedSequence,
+    draws: int,
+    tune: int,
+    advance: Callable[[str], None] | None,
+) -> Trace:
+    """Run one chain on the network's own inputs, for outcomes in the network's own units."""
+    head, rng = outcomes.head, np.random.default_rng(seed)
+    model, step = _template(head.likelihood, head.outputs, threading.get_ident())
+    step.sites = [replace(site, architecture=architecture) for site in step.sites]  # type: ignore[call-arg]
+    start = starting_point(architecture, rng)
+    start |= {each.free: np.log(each.shape / each.rate) for each in head.parameters.values()}
+    data = dict(zip(("X", "outcomes", "exposure", "counts"), (X, *outcomes[1:]), strict=True))
+
+    def report() -> None:
+        if advance is not None:
+            advance("Sampling the joint network")
+
+    try:
+        for name, values in data.items():
+            model[name].set_value(np.asarray(values, model[name].dtype), borrow=True)
+        return run_chain(model, step, start, draws=draws, tune=tune, seed=rng, advance=report)
+    finally:
+        step.setup_chain(None, 0, 0)
+        for name in data:
+            model[name].set_value(np.ones((1,) * model[name].ndim, model[name].dtype))
+
+
+def _head(likelihood: str, y: np.ndarray, exposure: np.ndarray) -> JointHead:
+    if likelihood == "categorical" and y.max() == 1:
+        likelihood = "bernoulli"
+    head = head_for(likelihood, y, exposure)
+    if likelihood in COUNTS:
+        return replace(head, ceiling=max(quantiles(y / exposure, 1.0).item(), 2 * head.spread))
+    return head if likelihood in CLASSES else replace(head, outputs=2)
+
+
+def _whole(X: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, Outcomes]:
+    """Share a count that is not whole between its two neighbours, which has the same gradient."""
+    head, y, exposure, weights = outcomes
+    if head.likelihood not in COUNTS or not (above := y % 1).any():
+        return X, outcomes
+    y, weights = np.append(y - above, y - above + 1), np.outer([1, 0], weights)
+    weights = (weights + np.outer([-1, 1], above * outcomes.weights)).ravel()
+    return np.tile(X, (2, 1)), Outcomes(head, y, np.tile(exposure, 2), weights)
+
+
+def refine(
+    X: Matrix,
+    y: np.ndarray,
+    likelihood: str,
+    *,
+    weights: np.ndarray,
+    exposure: np.ndarray | None,
+    depth: int,
+    seed: int,
+    chains: int = CHAINS,
+    draws: int = DRAWS,
+    tune: int = TUNE,
+    n_jobs: int | None = None,
+    advance: Callable[[str], None] | None = None,
+) -> JointPosterior:
+    """Sample the joint network.
+
+    Parameters
+    ----------
+    X : matrix of shape (rows, features)
+        Encoded, in the user's units.
+    y, weights, exposure : ndarray of shape (rows,)
+        y holds class codes or the target in its own units. `exposure` may be None.
+    likelihood : str
+    depth : int
+        Of the built network.
+    seed : int
+        Each chain is seeded by its place, so `n_jobs` does not change the result.
+    chains, draws, tune, n_jobs
+    advance : callable, optional
+        Called with a label after each draw that this process makes.
+
+    Returns
+    -------
+    JointPosterior
+    """
+    exposure = np.ones(len(y)) if exposure is None else exposure
+    head, inputs = _head(likelihood, y, exposure), joint_inputs(X)
+    widths = widths_of(int(np.clip(depth, *DEPTHS)))
+    ramps = tuple(inputs.ramp_feature.tolist())
+    architecture = Architecture(X.shape[1], widths, head.outputs, ramps)
+    rows = np.concatenate([inputs.apply(X[part]) for part in chunks(*X.shape)])
+    if head.likelihood in COUNTS:
+        exposure = exposure * head.spread
+    elif head.likelihood not in CLASSES:
+        y = (y - head.centre) / head.spread
+    data = _whole(rows, Outcomes(head, y, exposure, weights))
+    here = advance if effective_n_jobs(n_jobs) == 1 else None
+    seeds = np.random.SeedSequence(seed).spawn(chains)
+    traces = run_jobs([(_chain, architecture, *data, s, draws, tune, here) for s in seeds], n_jobs)
+    values, stats = (
+        {name: np.stack([each[name] for each in part]) for name in part[0]}
+        for part in zip(*traces, strict=True)
+    )
+    drawn = values.pop("raw") * architecture.spreads(values["log_scale"])
+    drawn[np.abs(drawn) < 1e-15] = 0.0  # products that underflow are slow
+    values["log_scale"] = values["log_scale"].astype(np.float32)
+    stats = {name: stats[name] for name in NetworkStep.stats_dtypes_shapes}
+    return JointPosterior(widths, inputs, head, drawn.astype(np.float32), values, stats)
+
+
+def joint_model(
+    posterior: JointPosterior,
+    X: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    exposure: np.ndarray | None,
+    names: Sequence[str],
+) -> pm.Model:
+    """Return the PyMC model of these rows, starting at the posterior's last draw.
+
+    Its data "X" are the network's own inputs, `posterior.inputs.apply(X)`.
+    """
+    start = {name: draws[-1, -1] for name, draws in posterior.variables.items()}
+    weights = None if weights is None or (weights == 1).all() else weights
+    with pm.Model(model=None) as model:
+        rows = pm.Data("X", posterior.inputs.apply(X))
+        f = declare_network(rows, names, posterior.architecture, pytensor.config.floatX, start)
+        declare_outcomes(f, Outcomes(posterior.head, y, exposure, weights), start)
+    return model
