@@ -18,6 +18,7 @@ from pbdn_pymc.estimators.regressor import PBDNRegressor
 from pbdn_pymc.files import container, schema
 from pbdn_pymc.files.container import Document
 from pbdn_pymc.model.prior import Prior
+from pbdn_pymc.network.joint import JointPosterior
 
 ESTIMATORS: dict[str, type] = {
     "PBDNClassifier": PBDNClassifier,
@@ -125,7 +126,7 @@ def _write_pbdn(model: Any) -> Document:
         "predicts_mean": model.predicts_mean_,
         "projected": _optional(schema.write_network, model.projected_),
         "fidelity": _optional(float, model.fidelity_),
-        "joint": None,
+        "joint": _optional(JointPosterior.to_arrays, model.joint_),
         "subtypes": _optional(list, getattr(model, "subtypes_", None)),
         "diagnostics": _optional(schema.write_frame, model.diagnostics_),
     }
@@ -138,7 +139,7 @@ def _read_pbdn(model: Any, part: Document) -> None:
     model.representative_, model.predicts_mean_ = part["representative"], part["predicts_mean"]
     model.projected_ = _optional(schema.read_network, part["projected"])
     model.fidelity_ = part["fidelity"]
-    model.joint_ = None
+    model.joint_ = _optional(JointPosterior.from_arrays, part["joint"])
     if part["subtypes"] is not None:
         model.subtypes_ = tuple(part["subtypes"])
     model.diagnostics_ = _optional(schema.read_frame, part["diagnostics"])
