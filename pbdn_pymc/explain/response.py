@@ -64,7 +64,9 @@ class Response:
     def column(self, feature: Any) -> Column:
         """Find a column that the model uses, by name or else by position."""
         name, names = str(feature).strip(), self.names
-        if name not in names and not (isinstance(feature, Integral) and 0 <= int(feature) < len(names)):
+        if name not in names and not (
+            isinstance(feature, Integral) and 0 <= int(feature) < len(names)
+        ):
             raise ValueError(
                 f"{feature!r} is neither the name nor the position of a column of X. The columns "
                 f"are {some(names)}."

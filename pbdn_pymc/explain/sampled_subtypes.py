@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel
 from pbdn_pymc.explain.columns import plain_columns, row_labels
 from pbdn_pymc.explain.response import sample_of
-from pbdn_pymc.explain.sampled import Inputs, rates, sampled_ishm
+from pbdn_pymc.explain.sampled import features_of, ishm_draws, rates
 from pbdn_pymc.explain.subtype_table import Subtypes
 from pbdn_pymc.explain.subtypes import SUPPORT_DRAWS, SUPPORT_ROWS, averages
 from pbdn_pymc.explain.support import grouped
@@ -47,8 +48,9 @@ def subtypes(
     pandas.DataFrame
         Indexed by subtype, with the columns of `PBDNClassifier.subtypes`.
     """
-    _, found, inputs, rows = _found(idata, X, merge, name)
-    return found.table(plain_columns(inputs.names), Scaling.of(rows))
+    submodel = find_submodel(idata, name)
+    _, found, rows = _found(submodel, X, merge)
+    return found.table(plain_columns(submodel.features), Scaling.of(rows))
 
 
 def shares(
@@ -71,24 +73,24 @@ def shares(
     pandas.DataFrame of shape (rows, subtypes)
         The columns are the index of `subtypes`, and each row sums to 1.
     """
-    machine, found, inputs, rows = _found(idata, training, merge, name)
-    rows, labelled = (rows, training) if X is None else (inputs.read(X), X)
+    submodel = find_submodel(idata, name)
+    machine, found, rows = _found(submodel, training, merge)
+    rows, labelled = (rows, training) if X is None else (features_of(submodel, X), X)
     values = machine.shares(rows) @ found.members
     return pd.DataFrame(values, row_labels(labelled, len(rows)), found.index)
 
 
-def _found(
-    idata: Any, training: Any, merge: bool, name: str | None
-) -> tuple[Machine, Subtypes, Inputs, np.ndarray]:
-    """Return the typical draw's active hyperplanes, their subtypes, the inputs and the rows."""
-    thinned, inputs = sampled_ishm(idata, name)
-    if training is None and inputs.training is None:
+def _found(submodel: Submodel, training: Any, merge: bool) -> tuple[Machine, Subtypes, np.ndarray]:
+    """Return the typical draw's active hyperplanes, their subtypes, and the training rows."""
+    if submodel.kind != "ishm":
+        raise ValueError("Only an ishm has subtypes. For a pbdn, see importance and effects.")
+    if training is None and submodel.X is None:
         raise ValueError(
             "idata does not hold the iSHM's training rows. Pass them to subtypes as X, and to "
             "shares as training."
         )
-    rows = inputs.read(inputs.training if training is None else training)
-    draws, probes = thinned(SUPPORT_DRAWS), rows[sample_of(len(rows), SUPPORT_ROWS)]
+    rows = features_of(submodel, training)
+    draws, probes = ishm_draws(submodel, SUPPORT_DRAWS), rows[sample_of(len(rows), SUPPORT_ROWS)]
     p = probability(rates(draws, probes))
     events = np.maximum(p.mean(axis=0), 1e-12)
     typical = draws.machine(int(np.abs(p - events).sum(axis=1).argmin()))
@@ -105,4 +107,4 @@ def _found(
         "share": events @ own / events.sum(),
     }
     units = pd.RangeIndex(active, name="subtype")
-    return machine, Subtypes(found, machine.r, units, merge), inputs, rows
+    return machine, Subtypes(found, machine.r, units, merge), rows

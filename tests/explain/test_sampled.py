@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
@@ -75,3 +76,20 @@ def test_a_result_without_its_training_rows_asks_for_them(planted):
     pd.testing.assert_frame_equal(pb.subtypes(bare, X), pb.subtypes(idata))
     with pytest.raises(ValueError, match="lacks the submodel's features 'a'"):
         pb.effects(idata, X.drop(columns="a"), "b")
+
+
+def test_a_deep_network_is_explained_by_its_value_in_the_model(planted):
+    X = planted[1].head(60)
+    with pm.Model():
+        f = pm.Deterministic("value", pb.pbdn("f", X, depth=2, outputs=2))
+        pb.ishm("other", X)
+        prior = pm.sample_prior_predictive(30, random_seed=0)
+    idata = xr.DataTree.from_dict(
+        {"posterior": prior["prior"], "constant_data": prior["constant_data"]}
+    )
+    parts = pb.contributions(idata, X, label=1, name="f")
+    assert_allclose(parts.sum(axis=1), prior["prior"][f.name].values[0, ..., 1].mean(axis=0), 1e-5)
+    with pytest.raises(ValueError, match="name must say which submodel"):
+        pb.importance(idata, X)
+    with pytest.raises(ValueError, match="Only an ishm has subtypes"):
+        pb.subtypes(idata, name="f")
