@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pbdn_pymc.alerts import warn
 from pbdn_pymc.network.rows import Matrix, chunks
-from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.frames import Table, as_frame
+from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.targets import (
     amounts,
     class_factors,
@@ -93,17 +92,6 @@ class TableEstimator(BaseEstimator):
             warn(described(findings, table), UnfamiliarRowWarning)
         return matrix
 
-    def _read_training(self, X: Any, y: Any) -> Matrix:
-        table = self._first_table(X)
-        complete_column(y, "y", table.shape[0])
-        self.encoder_ = (
-            TableEncoder.of(as_frame(X))
-            if isinstance(table, Table)
-            else TableEncoder.for_array(table.shape[1], Bounds.of(table))
-        )
-        self._name_columns(table)
-        return self.encoder_.encode(table)[0]
-
     def _training(
         self,
         X: Any,
@@ -153,21 +141,15 @@ class TableEstimator(BaseEstimator):
             training = training.favouring(class_factors(class_weight, classes, totals))
         if refit:
             self.encoder_, (self.target_name_, self.exposure_name_) = encoder, names
-            self._name_columns(table, np.ma.is_masked(X))
+            self.n_features_in_ = table.shape[1]
+            named = isinstance(table, Table) and not np.ma.is_masked(X)
+            if named and all(isinstance(label, str) for label in table.labels):
+                self.feature_names_in_ = np.asarray(table.labels, dtype=object)
+            elif hasattr(self, "feature_names_in_"):
+                del self.feature_names_in_
             if is_classifier(self):
                 self.classes_ = classes
         return training
-
-    def _name_columns(self, table: Table | Matrix, masked: bool = False) -> None:
-        self.n_features_in_ = table.shape[1]
-        if hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        if (
-            isinstance(table, Table)
-            and not masked
-            and all(isinstance(label, str) for label in table.labels)
-        ):
-            self.feature_names_in_ = np.asarray(table.labels, dtype=object)
 
     def _first_table(self, X: Any) -> Table | Matrix:
         """Return training rows as a table or a finite matrix. Masked cells need a table's gaps."""

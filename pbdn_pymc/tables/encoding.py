@@ -11,7 +11,6 @@ from pbdn_pymc.tables.bounds import Bounds, pools
 from pbdn_pymc.tables.columns import GAP, MISSING, OTHER, UNSEEN, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.features import Entries, Layout
 from pbdn_pymc.tables.frames import Table
-from pbdn_pymc.tables.frames import some as some
 from pbdn_pymc.tables.roles import Unused, role_of
 from pbdn_pymc.tables.unfamiliar import EMPTY_ROW, FAR_VALUE, UNSEEN_CATEGORY, Finding
 
