@@ -158,7 +158,7 @@ def _read_anr(model: Any, part: Document) -> None:
     model.gamma_, model.weight_scale_ = part["gamma"], part["weight_scale"]
     model.history_ = schema.read_frame(part["history"])
     model.widths_ = model.network_.layers.widths
-    model.n_parameters_ = sum(array.size for array in model.network_.layers.arrays)
+    model.n_parameters_ = model.network_.layers.n_parameters
 
 
 def _optional(convert: Callable[[Any], Any], value: Any) -> Any:

@@ -96,7 +96,7 @@ def test_an_ambiguous_file_names_the_option_that_fixes_it(read, content, message
 def test_a_mark_that_could_be_either_is_not_guessed(read, content):
     with pytest.raises(ValueError, match="row 3: '2.900'.*ambiguous.*--decimal"):
         read(content)
-    labels = ["--categorical", "answers"] if "answers" in content else []
+    labels = ["--drop", "answers"] if "answers" in content else []
     found = {sizes(read(content, *labels, "--decimal", mark))[1] for mark in ".,"}
     assert found == {2.9, 2900}
 

@@ -99,7 +99,7 @@ def private():
     X["customer_name"] = [f"Private Person {row // 6}" for row in range(len(X))]
     X["payout"] = np.where(X.index == 7, SECRET, 0.0)
     with pytest.warns(ColumnWarning, match="grower.*customer_name"):
-        return pb.PBDNClassifier(**QUICK_PBDN).fit(X, y["grade"]), X
+        return pb.PBDNClassifier(refine=True, **QUICK_PBDN).fit(X, y["grade"]), X
 
 
 FRESH_PROCESS = """
