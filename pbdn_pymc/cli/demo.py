@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     X, y = pb.two_spirals(n_rows=900, random_state=0)
     spirals = _fit_and_report("two spirals", pb.PBDNClassifier(random_state=0), X, y)
     pb.plots.decision_regions(spirals, X, y, ax=left)
-    left.set_title(architecture(spirals))
+    left.set_title(architecture(spirals), pad=24)  # above the legend
 
     X, y = load_breast_cancer(return_X_y=True)
     _fit_and_report("Wisconsin breast cancer", pb.PBDNClassifier(random_state=0), X, y)
