@@ -1,8 +1,9 @@
 """ANR on the regression sets: a fixed network, ANR, and a fixed network at ANR's width.
 
-python -m models.benchmarks.anr DATA_FOLDER [--sets ...] [--splits 5]
+python -m models.benchmarks.anr DATA_FOLDER [--sets ...] [--splits 5] [--quick]
 
-Every set of PUBLISHED that the folder holds is run.
+Every set of PUBLISHED that the folder holds is run. --quick leaves out the methods that need a
+tuned gamma, which take three quarters of the time.
 """
 
 import time
@@ -80,7 +81,7 @@ def tuned(split: Split, around: float, most_units: int, **options: Any) -> dict[
     return min(within, key=lambda each: each["objective"] + (gamma - each["gamma"]) * each["units"])
 
 
-def run(name: str, seed: int, split: Split) -> dict[str, dict[str, Any]]:
+def run(name: str, seed: int, split: Split, quick: bool) -> dict[str, dict[str, Any]]:
     """Return each method's results on one split."""
     published = PUBLISHED[name]
     results = {
@@ -93,12 +94,14 @@ def run(name: str, seed: int, split: Split) -> dict[str, dict[str, Any]]:
     )
     default = results["default"] = fitted(split, random_state=seed)
     same = {"weight_scale": default["weight_scale"], "random_state": seed}
-    results["tuned"] = tuned(split, default["gamma"], published.units, **same)
-    for label in ("default", "tuned"):
+    if not quick:
+        results["tuned"] = tuned(split, default["gamma"], published.units, **same)
+    for label in ("default",) if quick else ("default", "tuned"):
         same |= {key: results[label][key] for key in ("gamma", "learning_rate")}
         widths = (results[label]["units"],)
         results[f"fixed_at_{label}"] = fitted(split, widths=widths, rule="fixed", **same)
-    results["paper_rule"] = fitted(split, rule="paper", **same)  # at the tuned settings
+    if not quick:
+        results["paper_rule"] = fitted(split, rule="paper", **same)  # at the tuned settings
     return results
 
 
@@ -109,26 +112,30 @@ def report(table: pd.DataFrame) -> None:
     rmse = means["rmse"].unstack()
     ratio = rmse["default"] / rmse[["fixed_50", "fixed_50_plain"]].min(axis=1)
     print(f"\ndefault / the better 50-unit network: {ratio.mean():.3f} on average")
-    met = [name for name, value in rmse["tuned"].items() if value <= PUBLISHED[name].rmse]
-    print(f"tuned is at or below the published RMSE on {len(met)} of {len(rmse)}: {met}")
+    print(ratio.round(3).to_string())
+    if "tuned" in rmse:
+        met = [name for name, value in rmse["tuned"].items() if value <= PUBLISHED[name].rmse]
+        print(f"tuned is at or below the published RMSE on {len(met)} of {len(rmse)}: {met}")
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--sets", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
     options.add_argument("--splits", type=int, default=5)
+    options.add_argument("--quick", action="store_true", help="only the untuned methods")
     args = options.parse_args()
     ledger = Ledger(args.results / "anr.csv")
     # Keeps imports and compilation out of the fit times.
     pb.ANRRegressor(epochs=1).fit([[0.0], [1.0]], [0.0, 1.0])
     for name in present(args.data, args.sets):
         for index, split in enumerate(islice(splits(args.data, name), args.splits)):
-            if ledger.has(dataset=name, split=index):
+            if ledger.has(dataset=name, split=index, method="default" if args.quick else "tuned"):
                 continue
             with threadpool_limits(1):
-                results = run(name, index, split)
+                results = run(name, index, split, args.quick)
             for method, result in results.items():
-                ledger.add(method=method, dataset=name, split=index, **result)
+                if not ledger.has(method=method, dataset=name, split=index):
+                    ledger.add(method=method, dataset=name, split=index, **result)
     if not ledger.table().empty:
         report(ledger.table())
 

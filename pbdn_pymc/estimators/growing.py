@@ -163,7 +163,8 @@ class ANREstimator(Explaining, TableEstimator):
             channel = Scaling.of(images.reshape(-1, image_shape[-1]))
             inputs = Scaling(*(np.resize(v, X.shape[1]) for v in (channel.mean, channel.scale)))
         else:
-            inputs = Scaling.of(X)
+            # The rows say nothing of a constant column's weights, so it must not vary later.
+            inputs = Scaling.of(X, constant=np.inf)
         if n_classes := len(self.classes_) if is_classifier(self) else None:
             outputs, y = Scaling(np.zeros(n_classes), np.ones(n_classes)), table.y.astype(np.int32)
         else:

@@ -75,7 +75,7 @@ class Validated:
         """Add a layer to each pilot in place, at the share of b that predicts the folds best."""
         inputs, tried = [self._sides.inputs(below) for below in pilots], []
         for b_share in _b_shares(inputs[0]):
-            trainer = SGDTrainer(**vars(self._trainer) | {"b_share": b_share})
+            trainer = replace(SGDTrainer(**vars(self._trainer)), b_share=b_share)
             fits = self._fit(trainer, inputs, folds, position)
             tried.append((b_share, calibrate(fits, folds, self._rows), fits))
         b_share, best, fits = max(tried, key=lambda each: each[1].log_likelihood)
