@@ -1,7 +1,6 @@
 """The checks that end a fit: its chains' statistics, and the warnings."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from pbdn_pymc.diagnosis import convergence
 from pbdn_pymc.diagnosis.relabelling import invariants, probe_rows
 from pbdn_pymc.network.ensemble import DrawnNetwork
 from pbdn_pymc.network.heads import pool
+from pbdn_pymc.network.joint import JointPosterior
 from pbdn_pymc.network.layers import inputs_of, row_chunks
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Stack
@@ -38,7 +38,9 @@ def chain_statistics(stack: Stack, rows: Training) -> dict[tuple[int, int], pd.D
     return tables
 
 
-def joint_statistics(joint: Any, rows: Training, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+def joint_statistics(
+    joint: JointPosterior, rows: Training, name: str
+) -> tuple[pd.DataFrame, np.ndarray]:
     """Trace the joint network on some of the training rows.
 
     Returns
@@ -53,20 +55,7 @@ def joint_statistics(joint: Any, rows: Training, name: str) -> tuple[pd.DataFram
     fit = joint.log_likelihood(X, rows.y[probes], exposure).reshape(shape) @ rows.weights[probes]
     response = joint.response_draws(X)
     draws = response[:, np.arange(len(probes)), response.mean(axis=0).argmax(axis=1)].reshape(shape)
-    ranked = np.argsort(convergence._gaps(draws), kind="stable")
-    named = {
-        "log_likelihood": fit,
-        f"{name}_median_row": draws[..., ranked[len(ranked) // 2]],
-        f"{name}_worst_row": draws[..., ranked[-1]],
-    }
-    return pd.DataFrame(
-        map(convergence._statistics, named.values()), pd.Index(list(named), name="quantity")
-    ), draws
-
-
-def check_joint(draws: np.ndarray, what: str) -> None:
-    """Warn if the joint network's chains disagree on predictions (chains, draws, rows)."""
-    convergence.check_chains(draws, REMEDY)
+    return convergence.table_of({"log_likelihood": fit}, name, draws), draws
 
 
 def check_gain(log_likelihood: float, rows: Training) -> None:

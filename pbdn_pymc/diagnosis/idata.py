@@ -9,6 +9,7 @@ import xarray as xr
 from arviz_base import from_dict
 
 from pbdn_pymc.diagnosis.relabelling import end_to_end
+from pbdn_pymc.network.joint import JointPosterior
 from pbdn_pymc.network.layers import unscaled
 from pbdn_pymc.network.machine import Posterior, log_likelihood, probability
 from pbdn_pymc.network.rows import Matrix, Scaling, chunks
@@ -25,6 +26,10 @@ _DIMS = {
     "beta": ["hyperplane", "coefficient"],
     "X": ["row", "feature"],
     "y": ["row"],
+    "relevance": ["feature"],
+    "unit_weight": ["unit"],
+    "log_scale": ["scale"],
+    "raw": ["weight"],
 }
 
 
@@ -52,7 +57,8 @@ def labelled_draws(
 
 
 def joint_idata(
-    joint: Any,
+    joint: JointPosterior,
+    names: Sequence[str],
     X: Matrix | None,
     y: np.ndarray | None,
     exposure: np.ndarray | None,
@@ -71,7 +77,9 @@ def joint_idata(
         pointwise = joint.log_likelihood(X, y, exposure).reshape(shape)
         groups["observed_data"] = {"y": y.copy()}
         groups["log_likelihood"] = {"y": pointwise - TIE_BREAK * rng.random(pointwise.shape)}
-    return from_dict(groups, sample_dims=["chain", "draw"], dims={"y": ["row"]})
+    return from_dict(
+        groups, sample_dims=["chain", "draw"], coords={"feature": list(names)}, dims=_DIMS
+    )
 
 
 def as_idata(

@@ -336,11 +336,11 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         return draws
 
     def _warn(self, rows: Training, draws: np.ndarray | None) -> None:
-        from pbdn_pymc.diagnosis import fit_warnings
+        from pbdn_pymc.diagnosis import convergence, fit_warnings
 
         fit_warnings.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
         if draws is not None:
-            fit_warnings.check_joint(draws, "predicted probabilities")
+            convergence.check_chains(draws, fit_warnings.REMEDY)
         elif self._has_draws():
             fit_warnings.check_stacks(self.networks_, rows.matrix)
         else:

@@ -16,6 +16,7 @@ from pbdn_pymc.estimators.explaining import Explaining
 from pbdn_pymc.estimators.inputs import TableEstimator
 from pbdn_pymc.estimators.plan import Plan
 from pbdn_pymc.network.ensemble import Ensemble
+from pbdn_pymc.network.joint import JointPosterior
 from pbdn_pymc.network.rows import Matrix
 from pbdn_pymc.network.stack import Network, Stack
 from pbdn_pymc.tables.training import Training
@@ -31,7 +32,7 @@ class PBDN(Explaining, TableEstimator):
     networks_: tuple[Stack, ...]
     representative_: int
     projected_: Network | None
-    joint_: Any
+    joint_: JointPosterior | None
     fidelity_: float | None
     predicts_mean_: bool
     built_with_: dict[str, str]
@@ -68,10 +69,10 @@ class PBDN(Explaining, TableEstimator):
         """The multiplications of one prediction, divided by those of a linear model."""
         return self._predictor().multiplications / self.network_.layers[0].beta.shape[1]
 
-    def _predictor(self) -> Any:
-        """Return the model that predicts: a `JointPosterior`, a `Network` or an `Ensemble`."""
-        if self.joint_ is not None or self.projected_ is not None:
-            return self.joint_ or self.projected_
+    def _predictor(self) -> JointPosterior | Network | Ensemble:
+        """Return the model that predicts."""
+        if refined := self.joint_ or self.projected_:
+            return refined
         stacks = [each if self.predicts_mean_ else each.without_draws() for each in self.networks_]
         if len(stacks) == 1 and not stacks[0].posteriors[stacks[0].depth - 1]:
             return stacks[0].network
@@ -187,7 +188,7 @@ class PBDN(Explaining, TableEstimator):
         from pbdn_pymc.stacking.following import follow
         from pbdn_pymc.stacking.refine import refine
 
-        self.joint_ = refine(
+        self.joint_ = joint = refine(
             rows.matrix,
             rows.y,
             plan.likelihood,
@@ -201,9 +202,7 @@ class PBDN(Explaining, TableEstimator):
         )
         advance("Projecting onto the small network")
         start = partial(self._with_heads, rows)
-        self.projected_, self.fidelity_ = on_one_thread(
-            follow, start, self.joint_.mean, classed, rng
-        )
+        self.projected_, self.fidelity_ = on_one_thread(follow, start, joint.mean, classed, rng)
 
     def _sides(self, rows: Training) -> np.ndarray:
         """Return the class of each row (rows,), for which the layers are built."""

@@ -84,7 +84,7 @@ class Plan:
     def refines(self) -> bool:
         """Whether the fit goes on to sample the joint network and project it."""
         if self.refine == "auto":
-            return self.likelihood != "categorical"
+            return self.inference == "gibbs" and self.procedure == "default"
         return bool(self.refine)
 
     @property

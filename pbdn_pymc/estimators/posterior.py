@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.network.joint import JointPosterior
 from pbdn_pymc.tables.targets import amounts
 
 if TYPE_CHECKING:
@@ -69,10 +70,17 @@ class PosteriorViews(PBDN):
         if X is None:
             if y is not None or exposure is not None:
                 raise ValueError("posterior needs the rows X to go with y and exposure.")
-            return joint_idata(joint, None, None, None, rng)
+            return joint_idata(joint, self.encoder_.names, None, None, None, rng)
         matrix = self._read(X)
         outcomes = None if y is None else self._outcomes(y, matrix.shape[0])
-        return joint_idata(joint, matrix, outcomes, self._exposure(exposure, matrix.shape[0]), rng)
+        return joint_idata(
+            joint,
+            self.encoder_.names,
+            matrix,
+            outcomes,
+            self._exposure(exposure, matrix.shape[0]),
+            rng,
+        )
 
     def pymc_model(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None
@@ -120,7 +128,7 @@ class PosteriorViews(PBDN):
                 f'{method} needs posterior draws: a fit with inference="gibbs", before compact().'
             )
 
-    def _joint(self, method: str) -> Any:
+    def _joint(self, method: str) -> JointPosterior:
         check_is_fitted(self)
         if self.joint_ is None:
             raise ValueError(

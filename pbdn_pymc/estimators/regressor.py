@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from pbdn_pymc.estimators.posterior import PosteriorViews
 from pbdn_pymc.explain.summary import Summary
 from pbdn_pymc.model.prior import Prior
+from pbdn_pymc.network.joint_heads import COUNTS
 from pbdn_pymc.network.rows import dense
 from pbdn_pymc.network.stack import Network
 from pbdn_pymc.options import check_choice, check_number
@@ -19,7 +20,6 @@ from pbdn_pymc.tables.training import Training
 if TYPE_CHECKING:
     from xarray import DataArray
 
-COUNTS = ("poisson", "negative_binomial")
 LIKELIHOODS = ("normal", "student_t", *COUNTS)
 
 
@@ -242,7 +242,7 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
 
         if self.joint_ is not None:
             self.diagnostics_, draws = joint_statistics(self.joint_, rows, "mean")
-            return draws / (_rates(rows).std() or np.inf)
+            return draws
         # The fit was interrupted. Until it is finished, a head fitted to the rows predicts.
         probes, self.diagnostics_ = probe_rows(len(rows.y)), None
         self.projected_ = self._with_heads(
@@ -251,10 +251,11 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         return None
 
     def _warn(self, rows: Training, draws: np.ndarray) -> None:
-        from pbdn_pymc.diagnosis import fit_warnings
+        from pbdn_pymc.diagnosis import convergence, fit_warnings
 
         fit_warnings.check_truncation(self.networks_, ["low", "high"], self.max_hyperplanes)
-        fit_warnings.check_joint(draws, "predictions, in standard deviations of y,")
+        span = 4 * _rates(rows).std() or np.inf
+        convergence.check_chains(draws, fit_warnings.REMEDY, "predicted means", span)
 
     def _has_draws(self) -> bool:
         return self.joint_ is not None
