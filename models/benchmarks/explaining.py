@@ -65,10 +65,8 @@ def times_of(model: Any, X: pd.DataFrame, y: np.ndarray) -> dict[str, float]:
 
 
 def errors_of(model: Any, X: pd.DataFrame) -> dict[str, float]:
-    """Compare contributions with those of 1,000 orders, and noise columns with the others."""
-    default, precise = (
-        model.contributions(X.head(20), orders=n).iloc[:, :-1] for n in (None, 1000)
-    )
+    """Compare contributions with those of 300 orders, and noise columns with the others."""
+    default, precise = (model.contributions(X.head(20), orders=n).iloc[:, :-1] for n in (None, 300))
     importance = model.importance(X)["mean"]
     signal = [*X.columns[:6], "text 0"]
     return {

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from pbdn_pymc.explain.columns import row_labels
 from pbdn_pymc.explain.response import (
@@ -12,20 +13,19 @@ from pbdn_pymc.explain.response import (
     SUMMARY,
     Link,
     Response,
+    batches,
     response_of,
     sample_of,
     summarised,
 )
-from pbdn_pymc.explain.shapley import Design, design
+from pbdn_pymc.explain.shapley import Design, design, logistic_correction
 from pbdn_pymc.network.rows import Matrix, chunks, dense
 from pbdn_pymc.options import check_count
 from pbdn_pymc.tables.names import unused_name
 
-COALITIONS = 768
-"""By default, a row's prediction is tried with about this many subsets of its columns."""
-
-FEW_DRAWS, ORDERS_PER_FULL_ORDER = 6, 16
-"""Every order is evaluated on these few draws, and one order in so many on all the draws."""
+FEWEST_COALITIONS, MOST_COALITIONS, EVALUATIONS_PER_ROW = 128, 768, 12_800
+"""By default a row is tried with as many subsets of its columns as make so many evaluations over
+all the draws, within these limits."""
 
 MOST_BACKGROUND = 100
 
@@ -61,8 +61,8 @@ def contributions(
     background : table, optional
         Rows to compare with, of which at most 100 are used. The time grows with their number.
     orders : int, optional
-        The number of random orders. By default 768 divided by the number of columns. More are
-        slower and closer, and enough of them give the exact values.
+        The number of random orders. By default 128 divided by the number of columns, or 768 for
+        a point estimate. More are slower and closer, and 2**columns / columns are exact.
     name, link : optional
         As in `effects`.
 
@@ -130,30 +130,24 @@ def _explained(
     """Yield, by chunk, Shapley values (draws, rows, columns), baselines and outputs (rows,)."""
     outputs, references = np.array(response.chosen(label)), _references(response, background)
     used = [column.position for column in response.columns if not column.unused]
+    baselines, n_draws = response.mean(references).mean(axis=0), response.shape(matrix)[0]
     if orders is None:
-        orders = max(2, COALITIONS // len(used))
+        affordable = np.clip(EVALUATIONS_PER_ROW // n_draws, FEWEST_COALITIONS, MOST_COALITIONS)
+        orders = max(2, int(affordable) // len(used))
     check_count("orders", orders)
     each = -(-orders // len(references))
-    full = -(-each // ORDERS_PER_FULL_ORDER)
-    designs = [
-        (design(len(used), full, seed), design(len(used), each, seed))
-        for seed in range(len(references))
-    ]
-    baselines, n_draws = response.mean(references).mean(axis=0), response.shape(matrix)[0]
+    coalitions = len(design(len(used), each, 0).members)
 
-    for part in chunks(matrix.shape[0], matrix.shape[1] + n_draws * len(response.columns)):
+    for part in chunks(
+        matrix.shape[0], matrix.shape[1] + n_draws * len(response.columns) + coalitions
+    ):
         rows = dense(matrix[part])
         predicted = response.mean(rows)
         shown = outputs[predicted[:, outputs].argmax(axis=1)]
         values = np.zeros((n_draws, len(rows), len(response.columns)))
-        for reference, (short, long) in zip(references, designs, strict=True):
-            found = _shapley(response, rows, shown, reference, short, MOST_DRAWS)
-            if len(long.members) != len(short.members) or long.exact != short.exact:
-                # A few draws are enough to measure the error of using so few orders. This
-                # correction sums to zero over the columns.
-                found += _shapley(response, rows, shown, reference, long, FEW_DRAWS).mean(axis=0)
-                found -= _shapley(response, rows, shown, reference, short, FEW_DRAWS).mean(axis=0)
-            values[..., used] += found / len(references)
+        for seed, reference in enumerate(references):
+            plan = design(len(used), each, seed)
+            values[..., used] += _shapley(response, rows, shown, reference, plan) / len(references)
 
         # Where the posterior was thinned, the sum is slightly off. The columns share the gap.
         mean = values.mean(axis=0)
@@ -163,26 +157,26 @@ def _explained(
 
 
 def _shapley(
-    response: Response,
-    rows: np.ndarray,
-    shown: np.ndarray,
-    reference: np.ndarray,
-    plan: Design,
-    most: int,
+    response: Response, rows: np.ndarray, shown: np.ndarray, reference: np.ndarray, plan: Design
 ) -> np.ndarray:
     """Return the Shapley values (draws, rows, used columns) of each row's `shown` output."""
     widths = [c.features.stop - c.features.start for c in response.columns if not c.unused]
-    n_draws, _, n_outputs = response.draws(rows[:1], most).shape
+    n_draws, n_outputs = response.shape(rows)
     cells = rows.shape[1] + n_draws * n_outputs
     values = np.zeros((n_draws, len(rows), len(widths)))
-    for some in chunks(len(plan.members), cells):
+    means = np.empty((len(rows), len(plan.members)))
+    for some in batches(len(plan.members), cells):
         kept = np.repeat(plan.members[some], widths, axis=1)
         weights = plan.weights[:, some].toarray().T
-        for part in chunks(len(rows), len(kept) * cells):
+        for part in batches(len(rows), len(kept) * cells):
             mixed = np.where(kept, rows[part, None], reference).reshape(-1, rows.shape[1])
-            worth = response.draws(mixed, most).reshape(n_draws, -1, len(kept), n_outputs)
+            worth = response.draws(mixed, MOST_DRAWS).reshape(n_draws, -1, len(kept), n_outputs)
             worth = worth[:, np.arange(worth.shape[1]), :, shown[part]]  # (rows, draws, coalitions)
             values[:, part] += (worth @ weights).swapaxes(0, 1)
+            means[part, some] = worth.mean(axis=1)
+    if plan.orders is not None and response.quantity == "probability":
+        log_odds = logit(means.clip(1e-6, 1 - 1e-6))
+        values += logistic_correction(log_odds[:, 0], log_odds @ plan.weights.T, plan.orders)
     return values
 
 

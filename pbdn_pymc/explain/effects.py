@@ -14,12 +14,13 @@ from pbdn_pymc.explain.response import (
     SUMMARY,
     Link,
     Response,
+    batches,
     made_up_rows,
     response_of,
     sample_of,
     summarised,
 )
-from pbdn_pymc.network.rows import chunks, dense
+from pbdn_pymc.network.rows import dense
 from pbdn_pymc.options import check_count
 from pbdn_pymc.tables.names import unused_name
 
@@ -111,7 +112,7 @@ def _average(
     """Average the rows' predictions at each node of the grid: (draws, nodes, outputs)."""
     draws, outputs = response.shape(rows)
     averages = []
-    for part in chunks(len(settings[0][1]), len(rows) * (rows.shape[1] + draws * outputs)):
+    for part in batches(len(settings[0][1]), len(rows) * (rows.shape[1] + draws * outputs)):
         varied = np.repeat(rows[None], part.stop - part.start, axis=0)
         for features, encoded in settings:
             varied[..., features] = encoded[part, None, features]

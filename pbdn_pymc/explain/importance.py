@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.explain.response import MOST_DRAWS, SUMMARY, Link, response_of, summarised
-from pbdn_pymc.network.rows import chunks, dense
+from pbdn_pymc.explain.response import MOST_DRAWS, SUMMARY, Link, batches, response_of, summarised
+from pbdn_pymc.network.rows import dense
 
 
 def importance(
@@ -52,16 +52,19 @@ def importance(
 
     draws, all_outputs = response.shape(matrix)
     totals = np.zeros((draws, len(response.columns)))
-    for part in chunks(count, matrix.shape[1] + draws * all_outputs):
+    each = len(response.columns) * (matrix.shape[1] + draws * all_outputs)
+    for part in batches(count, each):
         rows, others = dense(matrix[takers[part]]), dense(matrix[givers[part]])
-        before = response.draws(rows, MOST_DRAWS)[..., outputs]
-        for place, column in enumerate(response.columns):
-            differs = (rows[:, column.features] != others[:, column.features]).any(axis=1)
-            if differs.any():
-                shuffled = rows[differs]
-                shuffled[:, column.features] = others[differs, column.features]
-                change = response.draws(shuffled, MOST_DRAWS)[..., outputs] - before[:, differs]
-                totals[:, place] += (change * np.sign(change.mean(axis=0))).sum(axis=(1, 2))
+        shuffled = np.repeat(rows[None], len(response.columns), axis=0)
+        for copy, column in zip(shuffled, response.columns, strict=True):
+            copy[:, column.features] = others[:, column.features]
+        place, row = np.nonzero((shuffled != rows).any(axis=2))  # the others cannot change
+        predicted = response.draws(np.vstack([rows, shuffled[place, row]]), MOST_DRAWS)[
+            ..., outputs
+        ]
+        change = predicted[:, len(rows) :] - predicted[:, row]
+        along = (change * np.sign(change.mean(axis=0))).sum(axis=2)
+        totals += [np.bincount(place, one, len(response.columns)) for one in along]
 
     # Probability that leaves one class arrives at another, so the sum counts it twice.
     twice = len(outputs) > 1 and response.outputs is not None and response.outputs.name == "class"

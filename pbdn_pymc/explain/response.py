@@ -1,7 +1,7 @@
 """What every explanation is built on: a function from rows to draws of a prediction."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -18,7 +18,7 @@ from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
 MOST_DRAWS = 200
 """A longer posterior is thinned to this many evenly spaced draws."""
 
-EVALUATIONS = 8_000_000
+EVALUATIONS = 5_000_000
 """An average over X uses a sample of its rows if it would take more rows times draws than this."""
 
 FEWEST_ROWS, MOST_ROWS = 50, 3000
@@ -102,7 +102,7 @@ class Response:
 
     def mean(self, matrix: Matrix) -> np.ndarray:
         """Return the prediction (rows, outputs), from all the draws."""
-        parts = chunks(matrix.shape[0], self.draws(matrix[:1], None).size + matrix.shape[1])
+        parts = batches(matrix.shape[0], self.draws(matrix[:1], None).size + matrix.shape[1])
         return np.concatenate([self.draws(matrix[p], None).mean(0, np.float64) for p in parts])
 
 
@@ -115,6 +115,11 @@ def response_of(model: Any, name: str | None = None, link: Link | None = None) -
     if name is not None or link is not None:
         raise ValueError("name and link are for a result of pm.sample, not for an estimator.")
     return model._response()
+
+
+def batches(count: int, cells_each: int) -> Iterator[slice]:
+    """Split work into batches four times the usual size, since a model predicts faster in bulk."""
+    return chunks(count, cells_each // 4)
 
 
 def made_up_rows() -> warnings.catch_warnings:

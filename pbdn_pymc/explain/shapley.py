@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import comb
+from scipy.special import comb, expit
 
 ALWAYS_EXACT = 2**7
 """With no more coalitions than this, all of them are used."""
+
+CHEAP_ORDERS = 256
+"""The number of orders over which `logistic_correction` averages its simple game."""
 
 
 @dataclass(frozen=True)
@@ -20,40 +23,78 @@ class Design:
     ----------
     members : ndarray of bool, shape (coalitions, players)
     weights : sparse array of shape (players, coalitions)
-    exact : bool
+    orders : ndarray of int of shape (orders, players), or None
+        The orders in which the players join. None if every coalition is used.
     """
 
     members: np.ndarray
     weights: sparse.csc_array
-    exact: bool
+    orders: np.ndarray | None
 
 
 def design(players: int, orders: int, seed: int) -> Design:
     """Return the design of so many random orders, or the exact one if it costs no more."""
     if 2**players <= max(ALWAYS_EXACT, orders * players):
         return _every_coalition(players)
-    return _random_orders(players, -(-orders // 2), np.random.default_rng(seed))
+    return _along(_random_orders(players, orders, seed))
+
+
+def logistic_correction(start: np.ndarray, log_odds: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Estimate the error that using only these orders makes in the Shapley values of probabilities.
+
+    Much of it comes from the flat ends of the logistic curve, where a player who joins late has
+    little left to change. A game that is additive in the log odds has the same error, and is cheap
+    to evaluate over many orders. This is a control variate.
+
+    Parameters
+    ----------
+    start : ndarray of shape (games,)
+        The log odds of the empty coalition.
+    log_odds : ndarray of shape (games, players)
+        What each player adds to them.
+    orders : ndarray of int of shape (orders, players)
+
+    Returns
+    -------
+    ndarray of shape (games, players)
+        What to add to the values. It sums to zero over the players.
+    """
+
+    def averaged(over: np.ndarray) -> np.ndarray:
+        total = np.zeros_like(log_odds)
+        for order in over:
+            after = start[:, None] + np.cumsum(log_odds[:, order], axis=1)
+            total[:, order] += np.diff(expit(after), prepend=expit(start)[:, None])
+        return total / len(over)
+
+    if len(orders) >= CHEAP_ORDERS:
+        return np.zeros_like(log_odds)
+    return averaged(_random_orders(orders.shape[1], CHEAP_ORDERS, seed=0)) - averaged(orders)
 
 
 def _every_coalition(players: int) -> Design:
     members = (np.arange(2**players)[:, None] >> np.arange(players)) % 2 == 1
     others = members.sum(axis=1, keepdims=True) - members
     weights = np.where(members, 1, -1) / (players * comb(players - 1, others))
-    return Design(members, sparse.csc_array(weights.T), exact=True)
+    return Design(members, sparse.csc_array(weights.T), None)
 
 
-def _random_orders(players: int, pairs: int, rng: np.random.Generator) -> Design:
-    """Credit each player with the change that it makes on joining, averaged over some orders.
+def _random_orders(players: int, count: int, seed: int) -> np.ndarray:
+    """Draw orders in pairs, forwards and backwards.
 
-    Each order is also taken backwards, which makes the result exact where players interact at
-    most in twos.
+    A pair is enough for an exact result where players interact at most in twos.
     """
-    forward = rng.permuted(np.tile(np.arange(players), (pairs, 1)), axis=1)
-    turns = np.vstack([forward, players - 1 - forward])  # when each player joins, in each order
-    steps = np.arange(players + 1)
+    in_line = np.tile(np.arange(players), (-(-count // 2), 1))
+    forward = np.random.default_rng(seed).permuted(in_line, axis=1)
+    return np.vstack([forward, forward[:, ::-1]])
+
+
+def _along(orders: np.ndarray) -> Design:
+    """Credit each player with the change that it makes on joining, averaged over these orders."""
+    count, players = orders.shape
+    turns, steps = np.argsort(orders, axis=1), np.arange(players + 1)
     members = (turns[:, None, :] < steps[:, None]).reshape(-1, players)
-    before = (turns + len(steps) * np.arange(len(turns))[:, None]).ravel()
-    player = np.tile(np.arange(players), len(turns))
-    signs = np.repeat([1.0, -1.0], len(before)) / len(turns)
-    at = (np.tile(player, 2), np.concatenate([before + 1, before]))
-    return Design(members, sparse.csc_array((signs, at), (players, len(members))), exact=False)
+    before = (turns + len(steps) * np.arange(count)[:, None]).ravel()
+    signs = np.repeat([1.0, -1.0], len(before)) / count
+    at = (np.tile(np.arange(players), 2 * count), np.concatenate([before + 1, before]))
+    return Design(members, sparse.csc_array((signs, at), (players, len(members))), orders)

@@ -67,12 +67,27 @@ def wide(formula):
 
 def test_random_orders_come_close_to_the_exact_values(wide):
     model, X = wide
-    exact, default, two = (model.contributions(X, orders=n).to_numpy() for n in (4000, None, 2))
-    assert_allclose(model.contributions(X[:1], orders=8000), exact[:1], atol=1e-12)
+    exact, default, two = (model.contributions(X, orders=n).to_numpy() for n in (200, None, 2))
+    assert_allclose(model.contributions(X[:1], orders=400), exact[:1], atol=1e-12)
     assert np.abs(default - exact).mean() < 0.05 * np.abs(exact[:, :-1]).mean()
-    assert np.abs(default - exact).mean() < 0.4 * np.abs(two - exact).mean()
+    assert np.abs(default - exact).mean() < 0.5 * np.abs(two - exact).mean()
     assert_allclose(default.sum(axis=1), model.predict(X)[:, 0])
     assert_allclose(default[:, 10], 0, atol=1e-15)
+
+
+def test_two_orders_are_enough_for_a_logistic_regression(formula):
+    def both(x, slope):
+        return expit((slope * sum(x.values()))[..., None] * [-1, 1])
+
+    X = np.random.default_rng(0).normal(size=(20, 10))
+    corrected = formula(both, [1.0]).fit(X, ["no", "yes"])
+    plain = formula(lambda x, slope: both(x, slope)[..., 1], [1.0]).fit(X)
+    exact = plain.contributions(X, orders=200)
+    errors = [
+        np.abs(m.contributions(X, orders=2) - exact).mean(axis=None) for m in (corrected, plain)
+    ]
+    assert errors[0] < 0.2 * errors[1]
+    assert_allclose(corrected.contributions(X, orders=2).sum(axis=1), plain.predict(X)[:, 0])
 
 
 def test_a_rows_values_depend_on_neither_other_rows_nor_chunks(wide, monkeypatch):
