@@ -21,8 +21,8 @@ FIRST_B = 1.0
 RATE, FULL_RATE_INPUTS = 0.1, 20
 """Adam's first step size, and the number of inputs beyond which it is smaller."""
 
-LEAST_BATCHES = 1500
-"""The steps on up to 1,000 rows. They grow with the rows to the power 0.4."""
+LEAST_BATCHES = 3000
+"""The steps on up to 1,000 rows. They grow with the rows to the power 1/4."""
 
 BATCH_SIZES = (100, 256)
 
@@ -97,7 +97,7 @@ class SGDTrainer:
 
     def _stages(self, task: Task, n_rows: int) -> list[np.ndarray]:
         """Return the step sizes, an array for each stage."""
-        count = self.batches or int(LEAST_BATCHES * max(1.0, n_rows / 1000) ** 0.4)
+        count = self.batches or int(LEAST_BATCHES * max(1.0, n_rows / 1000) ** 0.25)
         rate = RATE * min(1.0, FULL_RATE_INPUTS / task.inputs.shape[1]) ** 0.7
         rates = rate * (1 + np.cos(np.pi * np.arange(count) / count)) / 2
         return np.array_split(rates, min(STAGES, count))

@@ -23,8 +23,8 @@ from pbdn_pymc.threads import on_one_thread, run_jobs
 FOLDS = 5
 """The rows are cut into so many folds. The last is never held out, so every class is trained on."""
 
-ENOUGH_ROWS = 2000
-"""No more folds are held out once they have this many rows."""
+ENOUGH_CELLS, ENOUGH_ROWS = 200_000, (200, 2000)
+"""No more folds are held out once they have so many cells of X, within these numbers of rows."""
 
 LONG_TABLE, SPARED_SHARE, SPARED_ROWS = 20_000, 0.1, 10_000
 """From so many rows there are no pilots. The real stack does without a share, up to a number."""
@@ -86,9 +86,10 @@ class Validated:
         """Return a mask for each fold that is held out. A tiny table may have none."""
         groups, y, rng = self._rows.groups, self._rows.y, self._sides.rng(position)
         shares = [1 / remaining for remaining in range(FOLDS, 1, -1)]
+        enough = np.clip(ENOUGH_CELLS // self._rows.matrix.shape[1], *ENOUGH_ROWS)
         folds, left = [], np.ones(len(y), bool)
         for share in [min(SPARED_SHARE, SPARED_ROWS / len(y))] if self._is_long else shares:
-            if np.count_nonzero(~left) < ENOUGH_ROWS:
+            if np.count_nonzero(~left) < enough:
                 folds.append(np.zeros_like(left))
                 folds[-1][left] = held_out(groups[left], share, rng, y[left])
                 left &= ~folds[-1]
