@@ -48,6 +48,7 @@ class TableEstimator(BaseEstimator):
 
     feature_names_in_: np.ndarray
     classes_: np.ndarray
+    encoder_: TableEncoder
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -171,7 +172,7 @@ class TableEstimator(BaseEstimator):
             validate_data(self, X, reset=False, skip_check_array=True)
             middle = encoder.bounds.middle if encoder.bounds else np.nan
             return self._finite_matrix(np.where(X.mask, middle, X.data))
-        rows = X if masked else _objects(X) if text else self._finite_matrix(X)
+        rows: Matrix = X if masked else _objects(X) if text else self._finite_matrix(X)
         validate_data(self, X if table else rows, reset=False, skip_check_array=True)
         if not encoder.sources:
             return rows

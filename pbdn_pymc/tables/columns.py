@@ -20,7 +20,8 @@ from pbdn_pymc.tables.quantiles import quantiles
 
 MAX_CATEGORIES = 1000
 MOST_POOLED = 0.05
-"""Smaller categories get their own feature if the rare ones would hold a larger share of rows."""
+SMALL_LEVEL = 3
+"""Categories of so few rows get a feature if the rare ones' share would exceed `MOST_POOLED`."""
 
 # Neither can be a category, because categories are stripped and never empty.
 MISSING, OTHER = "", " "
@@ -36,13 +37,10 @@ def enough_rows(n_rows: int) -> int:
 
 def rows_for_a_level(counts: pd.Series, n_rows: int) -> int:
     """Return how many rows a category needs to get its own feature, given each one's rows."""
-    enough = enough_rows(n_rows)
-    while (
-        enough > 2
-        and counts[counts < enough].sum() > MOST_POOLED * n_rows
-        and (counts >= enough - 1).sum() <= MAX_CATEGORIES
-    ):
-        enough -= 1
+    enough, sizes = enough_rows(n_rows), counts.to_numpy()
+    if sizes[sizes < enough].sum() > MOST_POOLED * n_rows:
+        while enough > SMALL_LEVEL and (sizes >= enough - 1).sum() <= MAX_CATEGORIES:
+            enough -= 1
     return enough
 
 

@@ -197,7 +197,7 @@ def test_categories_that_resemble_identifiers_or_numbers_are_kept(name, values):
 def test_many_small_categories_keep_their_own_features_but_a_few_rare_ones_do_not():
     shops = np.random.default_rng(0).permutation(np.arange(2000) // 10)[:1300]
     levels = encoder_of([f"shop {each}" for each in shops]).columns[0].levels
-    assert np.isin([f"shop {each}" for each in shops], levels).mean() >= 0.95
+    assert np.isin([f"shop {each}" for each in shops], levels).mean() >= 0.99
     few_rare = ["a"] * 600 + ["b"] * 680 + [f"rare {each // 4}" for each in range(20)]
     assert encoder_of(few_rare).names == ("c=a", "c=b", "c is rare")
 
