@@ -42,7 +42,7 @@ def pixels():
     """Three classes of 4 x 4 images, each with its own bright row."""
     y = np.arange(120) % 3
     X = np.repeat(np.eye(4)[y], 4, axis=1) + 0.2 * np.random.default_rng(0).normal(size=(120, 16))
-    return pb.PBDNClassifier(depth=1, **SMALL).fit(X, y), X, y
+    return pb.PBDNClassifier(depth=1, refine=False, **SMALL).fit(X, y), X, y
 
 
 def texts(ax):

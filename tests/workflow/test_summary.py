@@ -33,7 +33,7 @@ def test_the_summary_gives_the_architecture_and_what_sets_each_subtype_apart(cli
 def test_markup_in_labels_and_column_names_stays_text():
     column, label = "<u>a & b</u> with a name that is longer than pandas shows by default", "<i>x"
     X = pd.DataFrame({column: np.linspace(-1, 1, 40)})
-    model = pb.PBDNClassifier(depth=1, n_networks=1, draws=5, tune=20, random_state=0)
+    model = pb.PBDNClassifier(depth=1, refine=False, draws=5, tune=20, random_state=0)
     model.fit(X, np.where(X[column] > 0, label, "y"))
     for html in (model._repr_html_(), model._repr_mimebundle_()["text/html"]):
         page = Page(html)
