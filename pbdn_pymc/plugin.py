@@ -5,12 +5,14 @@ from pymc.step_methods import STEP_METHODS
 from xarray import DataTree
 
 from pbdn_pymc.model.distributions import OwnRV
+from pbdn_pymc.sampling import held_rate
 from pbdn_pymc.sampling.network_step import NetworkStep
 from pbdn_pymc.sampling.pymc_internals import review_alarms
 from pbdn_pymc.sampling.steps import Gibbs
 
 # One class stands for the whole sweep. Given two, PyMC could put another sampler between them.
 STEP_METHODS.append(Gibbs)
+held_rate.install()
 
 
 def _alarm_stands(failing: set[str], idata: DataTree, model: Model) -> bool:

@@ -84,12 +84,12 @@ class _Kernel(CPUDispatcher):
         self.part = njit(function, pipeline_class=_Pipeline, no_cpython_wrapper=True, **options)
         options |= {"nopython": True, "nogil": True}
         super().__init__(function, targetoptions=options, pipeline_class=_Pipeline)
+        self.digest = _source_digest(Path(function.__code__.co_filename))
         # numba raises if it finds no writable folder. The kernel then compiles in each process.
         with suppress(RuntimeError):
             self._cache = FunctionCache(function)
             # numba's own stamp covers only the kernel's file, and misses the code it calls.
-            stamp = _source_digest(Path(function.__code__.co_filename))
-            self._cache._cache_file._source_stamp = stamp
+            self._cache._cache_file._source_stamp = self.digest
 
     @property
     def _numba_type_(self) -> types.Dispatcher:

@@ -7,6 +7,7 @@ from scipy import special
 from pbdn_pymc.kernels import elementary
 from pbdn_pymc.kernels.conditionals import draw_coefficients
 from pbdn_pymc.kernels.design import gram, make_design
+from pbdn_pymc.kernels.rates import rates
 
 POSITIVE = np.geomspace(1e-120, 290, 600)
 SIGNED = np.concatenate([-POSITIVE, POSITIVE, np.linspace(-5, 5, 201)])
@@ -70,3 +71,12 @@ def test_a_coefficient_draw_keeps_its_normal(kind, correlation):
     if kind != "blocks":
         assert np.mean(after * before) == pytest.approx(correlation, abs=0.05)
     assert np.mean(after * before) < 0.3
+
+
+def test_rates_over_several_tiles():
+    rng = np.random.default_rng(0)
+    X, r, beta = rng.normal(size=(2100, 5)), rng.random(3), rng.normal(size=(3, 6))
+    expected = np.logaddexp(0, beta[:, 0] + X @ beta[:, 1:].T) @ r
+    np.testing.assert_allclose(rates(X, r, beta), expected, rtol=1e-12)
+    with pytest.raises(ValueError, match="number of features"):
+        rates(X[:, 1:].copy(), r, beta)

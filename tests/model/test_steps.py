@@ -15,6 +15,7 @@ import pbdn_pymc as pb
 from pbdn_pymc.diagnosis.submodels import find_submodel
 from pbdn_pymc.sampling import ishm_chain
 from pbdn_pymc.sampling.conjugacy import find_sites
+from pbdn_pymc.sampling.held_rate import HeldRate
 from pbdn_pymc.sampling.ishm_chain import sample_chain
 from pbdn_pymc.sampling.sweeps import FirstEventSweep
 
@@ -410,3 +411,16 @@ def test_the_ridge_move_frees_an_intercept():
         point, _ = step.step(point)
         trace.append(point["intercept"])
     assert 0.35 < np.std(trace) < 0.65 and np.corrcoef(trace[1:], trace[:-1])[0, 1] < 0.7
+
+
+def test_a_sampler_that_holds_the_ishm_fixed_gets_the_kernels_rate():
+    with pm.Model() as model:
+        rate = pb.ishm("", X, max_hyperplanes=4) * pm.math.exp(shift := pm.Normal("shift"))
+        pm.Poisson("y", rate, observed=y)
+    point = model.initial_point() | {"shift": np.array(0.3)}
+    function = model.logp_dlogp_function([shift], ravel_inputs=True, initial_point=point)
+    function.set_extra_values(point)
+    operators = [type(node.op) for node in function._pytensor_function.maker.fgraph.apply_nodes]
+    assert operators.count(HeldRate) == 1
+    declared = model.compile_fn([model.logp(), model.dlogp([shift])], mode="FAST_COMPILE")(point)
+    np.testing.assert_allclose(np.hstack(function([np.array([0.3])])), np.hstack(declared))
