@@ -45,7 +45,7 @@ class Chain(NamedTuple):
 
 @kernel
 def weight(log_r: float) -> float:
-    """Return r, kept just above zero so that every row has some rate."""
+    """Return r. It is kept just above zero, so that every row has some rate."""
     return math.exp(max(log_r, LOG_FLOOR))
 
 

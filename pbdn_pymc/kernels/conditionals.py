@@ -63,7 +63,7 @@ def draw_coefficients(
             precision[v, v] += alpha[start + v]
             move[v] -= alpha[start + v] * beta[start + v]
         if not factorise(precision):
-            continue  # P does not depend on this block's value, so staying put is valid
+            continue  # whether this fails does not depend on the block's value, so it may stay
         solve_lower(precision, move)
         for v in range(move.size):
             noise = math.sqrt(1.0 - correlation * correlation) * rng.standard_normal()

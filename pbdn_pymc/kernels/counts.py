@@ -22,7 +22,7 @@ from pbdn_pymc.kernels.variates import crt, first_event_time, gamma, poisson
 SERIES_SHAPE = 8.0
 """Above this shape an exact Pólya-gamma draw is slower than the moment-matched series."""
 
-_MOST_COUNTS = 1e15  # floats hold whole numbers exactly up to here
+_MOST_COUNTS = 1e15  # a float holds every whole number up to this
 
 
 @kernel

@@ -84,17 +84,16 @@ def filled(size: int, value: float) -> np.ndarray:
 @kernel
 def add_combination(vectors: np.ndarray, weights: np.ndarray, start: int, out: np.ndarray) -> None:
     """Add sum_j weights[j] * vectors[j, start:] to `out`, over the length of `out`."""
-    whole = weights.size - weights.size % 4
-    for j in range(0, whole, 4):
-        w0, w1, w2, w3 = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+    last = weights.size - 1
+    for j in range(0, weights.size, 4):
+        # Four vectors share a pass. Past the end, the last one is repeated with a weight of 0.
+        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        w0, w1 = weights[j], weights[j1] * (j1 - j)
+        w2, w3 = weights[j2] * (j2 - j1), weights[j3] * (j3 - j2)
         for i in range(out.size):
             at = np.uint64(start + i)  # unsigned, or a check for negative indices stops vectorising
-            low = w0 * vectors[j, at] + w1 * vectors[j + 1, at]
-            out[i] += low + w2 * vectors[j + 2, at] + w3 * vectors[j + 3, at]
-    for j in range(whole, weights.size):
-        w0 = weights[j]
-        for i in range(out.size):
-            out[i] += w0 * vectors[j, np.uint64(start + i)]
+            low = w0 * vectors[j, at] + w1 * vectors[j1, at]
+            out[i] += low + w2 * vectors[j2, at] + w3 * vectors[j3, at]
 
 
 @kernel

@@ -13,7 +13,7 @@ from pbdn_pymc.kernels.conditionals import (
     draw_gamma_process,
     draw_precisions,
 )
-from pbdn_pymc.kernels.design import Design, combine, copy, dot, filled
+from pbdn_pymc.kernels.design import Design, add_correlation, combine, copy, dot, filled
 from pbdn_pymc.kernels.elementary import any_event, fill_softplus, log
 from pbdn_pymc.kernels.hamiltonian import Tuning, hamiltonian_moves
 from pbdn_pymc.kernels.jit import kernel
@@ -215,7 +215,7 @@ def first_event_sweep(
         return 0
     r = weights(chain.log_r)
     time, events = draw_events(rng, observed, r, chain.soft)
-    totals, exposure, slots = filled(size, 0.0), np.empty(size), np.empty(size, np.int64)
+    totals, exposure, slots = filled(size, 0.0), filled(size, 0.0), np.empty(size, np.int64)
     for j in range(events.row.size):
         totals[events.cause[j]] += events.count[j]
     total_time, active = 0.0, 0
@@ -229,8 +229,9 @@ def first_event_sweep(
         elif movable.beta and rng.random() < RENEWAL_SHARE:
             given = (time, events.row[:0], events.count[:0])
             _renew(rng, design.columns, chain, k, given, prior, movable)
-        slots[k], exposure[k] = k, dot(time, chain.soft[k])
+        slots[k] = k
         active += totals[k] > 0.0
     if movable.r:
+        add_correlation(chain.soft, time, 0, exposure)
         draw_gamma_process(rng, chain, slots, totals, exposure, prior, movable)
     return active

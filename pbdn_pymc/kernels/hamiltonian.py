@@ -80,9 +80,9 @@ def _is_established(observed: Observed, r: float, soft: np.ndarray, rate: np.nda
 
 
 @kernel
-def log_density(observed: Observed, given: Conditional, at: np.ndarray, rate: np.ndarray) -> float:
-    """Return the log-density, up to a constant, of a position at which the rows have this rate."""
-    total = log_likelihood(observed, rate) + given.shape * at[0] - given.c0 * weight(at[0])
+def log_prior(given: Conditional, at: np.ndarray) -> float:
+    """Return the prior log-density of a position, up to a constant."""
+    total = given.shape * at[0] - given.c0 * weight(at[0])
     for v in range(1, at.size):
         total -= (given.alpha_shape + 0.5) * math.log1p(at[v] * at[v] / (2.0 * given.b))
     return total
@@ -97,12 +97,16 @@ def fill_gradient(
     soft: np.ndarray,
     rate: np.ndarray,
     out: np.ndarray,
+    tiles: np.ndarray,
 ) -> None:
-    """Write the gradient of `log_density` to `out`, and each row's softplus and rate there."""
+    """Write the log-density's gradient to `out`, and each row's softplus and rate there.
+
+    `tiles` (2, TILE_ROWS) is working space.
+    """
     r, by_r, power = weight(at[0]), -given.c0, 2.0 * given.alpha_shape + 1.0
     for v in range(1, at.size):
         out[v] = -power * at[v] / (2.0 * given.b + at[v] * at[v])
-    margins, slopes = np.empty(TILE_ROWS), np.empty(TILE_ROWS)
+    margins, slopes = tiles[0], tiles[1]
     for start in range(0, soft.size, TILE_ROWS):
         size = min(TILE_ROWS, soft.size - start)
         psi, others = margins[:size], given.others[start:]
@@ -189,6 +193,7 @@ def hamiltonian_moves(
         np.empty(rows),
     )
     combine(chain.soft, weights(chain.log_r), 0, rate)
+    fit, tiles = log_likelihood(observed, rate), np.empty((2, TILE_ROWS))
     for k in range(chain.b.size):
         r, soft, factor = weight(chain.log_r[k]), chain.soft[k], tuning.factor[k]
         ready = (learn or tuning.age[k] > 0) and _is_established(observed, r, soft, rate)
@@ -207,10 +212,10 @@ def hamiltonian_moves(
             others[i] = max(rate[i] - r * soft[i], 0.0)
         for v in range(size):
             momentum[v] = rng.standard_normal()
-        before = log_density(observed, given, at, rate) - 0.5 * dot(momentum, momentum)
+        before = fit + log_prior(given, at) - 0.5 * dot(momentum, momentum)
         step, kinetic = tuning.step[k] * math.exp(rng.random() - 0.5), 0.0
         for leap in range(leapfrogs + 1):
-            fill_gradient(design.columns, observed, given, at, new_soft, new_rate, work)
+            fill_gradient(design.columns, observed, given, at, new_soft, new_rate, work, tiles)
             _whiten(edges, factor, work)
             for v in range(size):
                 momentum[v] += (step if 0 < leap < leapfrogs else 0.5 * step) * work[v]
@@ -221,12 +226,13 @@ def hamiltonian_moves(
             _to_velocity(edges, factor, work)
             for v in range(size):
                 at[v] += step * work[v]
-        change = log_density(observed, given, at, new_rate) - kinetic - before
+        new_fit = log_likelihood(observed, new_rate)
+        change = new_fit + log_prior(given, at) - kinetic - before
         acceptance = math.exp(min(change, 0.0)) if math.isfinite(change) else 0.0
 
         r = weight(at[0])
         if rng.random() < acceptance and _is_established(observed, r, new_soft, new_rate):
-            chain.log_r[k] = at[0]
+            chain.log_r[k], fit = at[0], new_fit
             copy(at[1:], chain.beta[k])
             copy(new_soft, soft)
             copy(new_rate, rate)

@@ -6,8 +6,9 @@ from exact import tiny
 from exact.cases import CASES
 
 import pbdn_pymc as pb
-from pbdn_pymc.kernels.hamiltonian import Conditional, fill_gradient, log_density
-from pbdn_pymc.kernels.likelihood import margin_information
+from pbdn_pymc.kernels.design import TILE_ROWS
+from pbdn_pymc.kernels.hamiltonian import Conditional, fill_gradient, log_prior
+from pbdn_pymc.kernels.likelihood import log_likelihood, margin_information
 
 UNCOMPILED = {"mode": "FAST_COMPILE"}
 
@@ -26,12 +27,13 @@ def test_the_density_and_its_gradient_are_pytensors(name):
     shape = chain.gamma0[0] / tiny.K
     given = Conditional(shape, chain.c0[0], chain.b[0], tiny.PRIOR.alpha_shape, others)
     soft, rate, gradient, gaps = np.empty_like(others), np.empty_like(others), np.empty(4), []
+    tiles = np.empty((2, TILE_ROWS))
     for at in rng.normal(size=(3, 4)):
         point["log_r"][0], point["beta_raw"][0] = at[0], at[1:] / spread
-        fill_gradient(on.design.columns, on.observed, given, at, soft, rate, gradient)
+        fill_gradient(on.design.columns, on.observed, given, at, soft, rate, gradient, tiles)
         expected = dlogp(point)
         np.testing.assert_allclose(gradient, [expected[0], *expected[3:6] / spread], rtol=1e-7)
-        gaps.append(log_density(on.observed, given, at, rate) - logp(point))
+        gaps.append(log_likelihood(on.observed, rate) + log_prior(given, at) - logp(point))
     assert np.ptp(gaps) < 1e-7
 
 
