@@ -1,33 +1,39 @@
-"""An iSHM inside a larger model: each site multiplies the rate by its own factor.
+"""An iSHM inside a larger model, on the diabetes study that scikit-learn ships.
 
 python models/hierarchical.py
 
-The changed rate is no longer conjugate, so `pm.sample` gives the whole model to NUTS.
+The outcome is a whole-number score of how far the disease progressed in a year. An iSHM turns the
+clinical measurements into a rate, and each group of one sex and decade of age multiplies it by a
+factor of its own. `pm.sample` keeps Gibbs for the iSHM, and gives the other variables to NUTS.
 """
 
 import arviz as az
-import numpy as np
+import pandas as pd
 import pymc as pm
+from sklearn.datasets import load_diabetes
 
 import pbdn_pymc as pb
 
 
-def hierarchical(X: np.ndarray, site: np.ndarray, y: np.ndarray) -> pm.Model:
-    with pm.Model(coords={"site": range(site.max() + 1)}) as model:
-        effect = pm.ZeroSumNormal("effect", sigma=pm.HalfNormal("spread"), dims="site")
-        rate = pb.ishm("risk", X, max_hyperplanes=4, prior=pb.Prior(gamma0=2.0))
-        pb.BernoulliPoisson("y", rate * pm.math.exp(effect[site]), observed=y)
+def hierarchical(X: pd.DataFrame, group: pd.Series, y: pd.Series) -> pm.Model:
+    """Declare negative binomial outcomes with an effect for each group."""
+    codes, names = pd.factorize(group, sort=True)
+    with pm.Model(coords={"group": names}) as model:
+        rate = pb.ishm("course", (X - X.mean()) / X.std())
+        spread, unit = pm.HalfNormal("spread", 0.5), pm.Normal("unit", dims="group")
+        effect = pm.Deterministic("effect", spread * unit, dims="group")
+        mean = rate * pm.math.exp(effect[codes])
+        pm.NegativeBinomial("y", mu=mean, alpha=pm.Gamma("alpha", 2, 0.1), observed=y)
     return model
 
 
-def main(draws: int = 500) -> None:
-    rng = np.random.default_rng(0)
-    X, site, effect = rng.normal(size=(300, 2)), np.arange(300) % 3, np.array([-1.0, 0.0, 1.0])
-    rate = np.logaddexp(0, 3 * X - 3).sum(axis=1) * np.exp(effect[site])
-    with hierarchical(X, site, rng.poisson(rate) > 0):
+def main(draws: int = 1000) -> None:
+    X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    sex, decade = X.pop("sex").astype(int), X.pop("age").clip(20).astype(int) // 10 * 10
+    with hierarchical(X, "sex " + sex.astype(str) + ", " + decade.astype(str) + "s", y):
         idata = pm.sample(draws, tune=draws, chains=2, random_seed=0)
-    print(f"The true effects are {effect}:")
-    print(az.summary(idata, var_names="effect"))
+    print(az.summary(idata, var_names=["effect", "spread", "alpha"]))
+    print(pb.diagnostics(idata).round(2))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """R-hat and effective draws a second of predicted probabilities, for one iSHM on a first split.
 
-python -m models.benchmarks.mixing DATA_FOLDER [--samplers ...] [--sets ...]
+python -m models.benchmarks.mixing DATA_FOLDER [--samplers ...] [--sets ...] [--quick]
 
 Every sampler gets the same model: the default prior, 20 hyperplanes and standardised inputs. The
-figures are medians over 100 test rows. Time is CPU time, with warm-up and without compilation.
+figures are medians over up to 100 test rows whose probability is between 0.1 and 0.9, because rows
+that are certain flatter a sampler. Time is CPU time, with warm-up and without compilation.
 """
 
 import time
@@ -17,41 +18,44 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.records import SMALL_SETS, Ledger, parser, splits
+from pbdn_pymc.diagnosis.submodels import find_submodel
 
 COMPARED_SETS = ("banana", "waveform", "image")
 SAMPLERS = ("first_event", "counts", "nutpie")
 
 
-def sample(sampler: str, model: pm.Model) -> tuple[Any, float]:
-    """Return the posterior, and the seconds that sampling took."""
+def sample(sampler: str, model: pm.Model, quick: bool) -> tuple[Any, float]:
+    """Return the result, and the seconds that sampling took."""
     if sampler == "nutpie":
         import nutpie
 
-        compiled = nutpie.compile_pymc_model(model)
+        compiled, length = nutpie.compile_pymc_model(model), 50 if quick else 300
         started = time.process_time()
         result = nutpie.sample(
-            compiled, draws=300, tune=300, chains=2, cores=1, seed=0, progress_bar=False
+            compiled, draws=length, tune=length, chains=2, cores=1, seed=0, progress_bar=False
         )
-        return result.posterior, time.process_time() - started
+        return result, time.process_time() - started
     step = pb.Gibbs(augmentation=sampler, model=model)
     options = {"cores": 1, "random_seed": 0, "quiet": True, "compute_convergence_checks": False}
     pm.sample(5, tune=5, chains=1, step=step, model=model, **options)
     started = time.process_time()
-    result = pm.sample(chains=4, step=step, model=model, **options)
-    return result.posterior, time.process_time() - started
+    result = pm.sample(100 if quick else 1000, chains=4, step=step, model=model, **options)
+    return result, time.process_time() - started
 
 
-def predicted(posterior: Any, X: np.ndarray) -> np.ndarray:
-    """Return the probabilities (rows, chains, draws)."""
-    r, beta = posterior["r"].values, posterior["beta"].values
-    rates = [(r * np.logaddexp(0, beta[..., 0] + beta[..., 1:] @ row)).sum(axis=-1) for row in X]
-    return -np.expm1(-np.array(rates))
+def uncertain(result: Any, X: np.ndarray) -> np.ndarray:
+    """Return the probabilities (rows, chains, draws) of the first 100 rows that are uncertain."""
+    submodel = find_submodel(result)
+    mean = -np.expm1(-submodel.outputs(X, every=20)).mean(axis=(0, 1, 3))
+    rates = submodel.outputs(X[np.abs(mean - 0.5) < 0.4][:100])[..., 0]
+    return np.moveaxis(-np.expm1(-rates), -1, 0)
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--samplers", nargs="+", choices=SAMPLERS, default=SAMPLERS)
     options.add_argument("--sets", nargs="+", choices=SMALL_SETS, default=SMALL_SETS)
+    options.add_argument("--quick", action="store_true", help="short chains")
     args = options.parse_args()
     ledger = Ledger(args.results / "mixing.csv")
     warnings.simplefilter("ignore")
@@ -64,13 +68,14 @@ def main() -> None:
                 continue
             with threadpool_limits(1):
                 model = pb.ishm_model((split.X - centre) / spread, split.y)
-                posterior, seconds = sample(sampler, model)
-            p = predicted(posterior, (split.X_test[:100] - centre) / spread)
+                result, seconds = sample(sampler, model, args.quick)
+            p = uncertain(result, (split.X_test - centre) / spread)
             ess = float(np.nanmedian(array_stats.ess(p, method="bulk")))
             r_hat = float(np.nanmedian(array_stats.rhat(p)))
             ledger.add(
                 dataset=name,
                 sampler=sampler,
+                rows=len(p),
                 r_hat=r_hat,
                 ess=ess,
                 seconds=seconds,

@@ -1,13 +1,15 @@
 """Finding the draws of an `ishm` or a `pbdn` in a result of `pm.sample`, without importing PyMC."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pbdn_pymc.network.machine import softplus
-from pbdn_pymc.network.rows import chunks, dense
+from pbdn_pymc.diagnosis.network_draws import network_draws
+from pbdn_pymc.diagnosis.relabelling import end_to_end
+from pbdn_pymc.network.machine import Draws
+from pbdn_pymc.network.rows import Matrix, chunks, dense
 
 _SIGNS = {"ishm": ("r", "beta", "hyperplane"), "pbdn": ("log_scale", "raw", "scale")}
 """For each kind of submodel: its two variables, and the dimension of the first."""
@@ -105,30 +107,18 @@ class Submodel:
 
         `rows` has shape (rows, features). Only one draw in `every` is used.
         """
-        first, second = (each.values[:, ::every].astype(np.float64) for each in self.weights)
-        shape = first.shape[:2]
-        first, second = (each.reshape(-1, *each.shape[2:]) for each in (first, second))
-        evaluate = _rates if self.kind == "ishm" else self._network(second.shape[-1])
-        parts = chunks(len(first), len(rows) * self.size)
-        found = np.concatenate([evaluate(first[part], second[part], rows) for part in parts])
-        return found.swapaxes(1, 2).reshape(*shape, len(rows), -1)
-
-    def _network(self, n_weights: int) -> Any:
-        from pbdn_pymc.network.architecture import Architecture
-
-        layers = [int(unit.split(".")[0]) for unit in self._labels("unit")]
-        count, widths = len(self.features), tuple(np.bincount(layers).tolist())
-        hidden = Architecture(count, widths, 0).n_weights
-        network = Architecture(count, widths, (n_weights - hidden) // (1 + count + len(layers)))
-
-        def evaluate(log_scale: np.ndarray, raw: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            return network.forward(raw * network.spreads(log_scale), rows, softplus, np.concatenate)
-
-        return evaluate
+        if self.kind == "pbdn":
+            network = network_draws(self.idata, self.name)
+            network = replace(network, weights=network.weights[:, ::every])
+            return network.outputs(rows).reshape(*network.weights.shape[:2], len(rows), -1)
+        r, beta = (each.values[:, ::every].astype(np.float64) for each in self.weights)
+        return rates(end_to_end(r, beta), rows).reshape(*r.shape[:2], -1, 1)
 
 
-def _rates(r: np.ndarray, beta: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return r[:, None, :] @ softplus(beta[..., 1:] @ rows.T + beta[..., :1])
+def rates(draws: Draws, rows: Matrix) -> np.ndarray:
+    """Return an iSHM's rate (draws, rows)."""
+    parts = chunks(rows.shape[0], 8 * len(draws.hyperplanes.r))
+    return np.concatenate([draws.rates(dense(rows[part])) for part in parts]).T
 
 
 def submodels(idata: xr.DataTree) -> dict[str, Submodel]:

@@ -13,8 +13,6 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
 
 from pbdn_pymc.kernels.likelihood import BINARY
-from pbdn_pymc.model.ishm import ishm as ishm
-from pbdn_pymc.model.ishm import ishm_model as ishm_model
 from pbdn_pymc.options import check_choice, check_count, check_number
 from pbdn_pymc.sampling.binding import Binding
 from pbdn_pymc.sampling.conjugacy import KINDS, NEEDS, Site, conjugate_variables, find_sites
@@ -29,6 +27,10 @@ from pbdn_pymc.sampling.ridge import FIRST_STEP, Ridge
 from pbdn_pymc.sampling.sweeps import CountsSweep, FirstEventSweep, Sweep
 
 TARGET_ACCEPT = 0.7
+
+LEAST_SWEEPS, MOST_SWEEPS, ROWS_A_DRAW = 2, 10, 4000
+"""Another sampler's draw of the factor costs about as much as sweeping ROWS_A_DRAW rows. Beside
+one, a small table gets that many rows' worth of sweeps, within the two limits."""
 
 
 @dataclass_state
@@ -63,7 +65,8 @@ class _IshmStep(ShowsProgress, BlockedStep):
     shown_stats = {"active_hyperplanes": "Active hyperplanes"}
     default_tune_steps = 500
     _state_class = _State
-    augmentation, sweeps, leapfrogs, target_accept = "first_event", 1, 0, TARGET_ACCEPT
+    augmentation, leapfrogs, target_accept = "first_event", 0, TARGET_ACCEPT
+    sweeps: int | None = 1
     prune_every: int | None = None
 
     def __init__(
@@ -125,7 +128,9 @@ class _IshmStep(ShowsProgress, BlockedStep):
             if ridge:
                 on.set_factor(*ridge.run(point, sweep.ridge_steps, self.rng, self.tune))
             sweep.read(on, point)
-            active += [sweep.run(on, self.rng, self.tune) for _ in range(self.sweeps)][-1]
+            affordable = ROWS_A_DRAW // max(on.design.columns.shape[1], 1) if ridge else 0
+            sweeps = self.sweeps or min(max(affordable, LEAST_SWEEPS), MOST_SWEEPS)
+            active += [sweep.run(on, self.rng, self.tune) for _ in range(sweeps)][-1]
             sweep.write(on, point)
             if "observed_logp" in self.stats_dtypes_shapes:
                 fits[on.name] = on.log_likelihood(sweep.chain)
@@ -192,8 +197,9 @@ class Gibbs(_IshmStep):
     augmentation : {"first_event", "counts"}, default "first_event"
         "counts" is the paper's sweep. It needs a `BernoulliPoisson` with a fixed factor, and must
         own every free variable of its iSHMs.
-    sweeps : int, default 2
-        Sweeps for each recorded draw.
+    sweeps : int, optional
+        Sweeps for each recorded draw. The default is 2, or up to 10 on a small table if the factor
+        or the dispersion is random.
     leapfrogs : int, default 6
         Length of the Hamiltonian move in the first-event sweep. 0 turns the move off.
     target_accept : float, optional
@@ -225,7 +231,7 @@ class Gibbs(_IshmStep):
         self,
         *steps: Any,
         augmentation: str = "first_event",
-        sweeps: int = 2,
+        sweeps: int | None = None,
         leapfrogs: int = 6,
         target_accept: float | None = None,
         prune_every: int | None = None,
@@ -239,7 +245,8 @@ class Gibbs(_IshmStep):
         self.target_accept = next(each for each in offered if each is not None)
         check_number("target_accept", self.target_accept, above=0, below=1)
         check_choice("augmentation", augmentation, ("first_event", "counts"))
-        check_count("sweeps", sweeps)
+        if sweeps is not None:
+            check_count("sweeps", sweeps)
         check_count("leapfrogs", leapfrogs, 0)
         if prune_every is not None:
             check_count("prune_every", prune_every)

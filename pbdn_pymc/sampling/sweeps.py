@@ -9,8 +9,9 @@ from pbdn_pymc.kernels.chain import Chain, refresh
 from pbdn_pymc.kernels.counts import counts_sweep
 from pbdn_pymc.kernels.first_event import first_event_sweep
 from pbdn_pymc.kernels.hamiltonian import Tuning, make_tuning
-from pbdn_pymc.kernels.likelihood import BINARY
+from pbdn_pymc.kernels.likelihood import BINARY, POISSON
 from pbdn_pymc.kernels.rng_pointer import handle_of
+from pbdn_pymc.kernels.trade import trade_weights
 from pbdn_pymc.model.distributions import starting_coefficients
 from pbdn_pymc.optimise.whitening import random_directions
 from pbdn_pymc.sampling.binding import Binding
@@ -89,7 +90,11 @@ class Sweep(DataClassState):
 
 @dataclass_state
 class FirstEventSweep(Sweep):
-    """The default sweep. The Hamiltonian move comes first, if both r and beta are movable."""
+    """The default sweep.
+
+    If both r and beta are movable, the Hamiltonian move comes first. For Poisson counts, whose
+    hyperplanes overlap most, it follows a trade of weights between them.
+    """
 
     tuning: Tuning
     leapfrogs: int
@@ -131,6 +136,8 @@ class FirstEventSweep(Sweep):
 
     def run(self, on: Binding, rng: np.random.Generator, warming: bool) -> int:
         shared = handle_of(rng), on.design, on.observed, self.chain, on.prior, on.movable
+        if self.leapfrogs and on.family == POISSON:
+            on.call(trade_weights, shared[0], on.observed, self.chain)
         with_events = self.done % self.events_every == 0
         options = self.tuning, self.leapfrogs, bool(warming), with_events
         active = on.call(first_event_sweep, *shared, *options)

@@ -11,6 +11,8 @@ from scipy import stats
 
 import pbdn_pymc as pb
 from pbdn_pymc.diagnosis.convergence import check_chains
+from pbdn_pymc.diagnosis.results import predictions_disagree
+from pbdn_pymc.diagnosis.submodels import find_submodel
 from pbdn_pymc.network import rows
 
 X = np.random.default_rng(0).normal(size=(120, 2))
@@ -210,3 +212,44 @@ class Drifting(BlockedStep):
 
     def step(self, point):
         return point | {"drifting": np.array(point["drifting"] + 1)}, [{}]
+
+
+def network_result(shift=0.0, active=3):
+    """Draws of a network of four units near one point, with the units shuffled in each draw."""
+    with pm.Model() as model:
+        pm.Normal("y", pb.pbdn("f", X, widths=[4]), observed=X[:, 0])
+    rng, start = np.random.default_rng(0), model.initial_point()
+    raw = rng.normal(size=19) + 0.02 * rng.normal(size=(2, 100, 19))
+    raw[1, :, -3] += shift
+    order = rng.random((2, 100, 4)).argsort(axis=-1)
+    units = np.take_along_axis(raw[..., :12].reshape(2, 100, 4, 3), order[..., None], axis=2)
+    raw[..., :12] = units.reshape(2, 100, 12)
+    raw[..., 12:16] = np.take_along_axis(raw[..., 12:16], order, axis=2)
+    drawn = {"f::raw": raw, "f::log_scale": np.zeros((2, 100, len(start["f::log_scale"])))}
+    drawn |= {"f::relevance": np.ones((2, 100, 2)), "f::unit_weight": np.ones((2, 100, 4))}
+    groups = {"posterior": drawn, "sample_stats": {"active_units": np.full((2, 100), active)}}
+    dims = {name: list(each) for name, each in model.named_vars_to_dims.items()}
+    data = {"constant_data": {"f::X": X}, "observed_data": {"y": X[:, 0]}}
+    return az.from_dict(groups | data, coords=dict(model.coords), dims=dims), model
+
+
+def test_a_deep_network_is_judged_on_what_the_order_of_its_units_cannot_affect():
+    idata, model = network_result()
+    table = pb.diagnostics(idata, model=model)
+    assert list(table.index[:3]) == ["log_likelihood", "active_units", "output_median_row"]
+    assert table["r_hat"].max() < 1.05 and not predictions_disagree(idata, model)
+    outputs = find_submodel(idata).outputs(X)[..., 0]
+    assert outputs.std(axis=(0, 1)).mean() < 0.2 * outputs.std()
+    expected = stats.norm.logpdf(X[:, 0], outputs).sum(axis=-1).mean()
+    assert table.loc["log_likelihood", "mean"] == pytest.approx(expected)
+
+
+def test_a_deep_network_gets_the_warnings():
+    idata, model = network_result(shift=3.0)
+    with pytest.warns(pb.ChainWarning, match="predicted outputs differ"):
+        pb.diagnostics(idata)
+    assert predictions_disagree(idata, model)
+    with pytest.warns(pb.TruncationWarning, match="4 of its 4.*Raise widths"):
+        pb.diagnostics(network_result(active=4)[0])
+    with pytest.raises(ValueError, match="is a pbdn"):
+        pb.relabel(idata)
