@@ -37,9 +37,12 @@ def test_the_plain_model_has_the_plugins_density():
     assert plain(point | {"r_log__": log_r}) == pytest.approx(plugin(point | {"log_r": log_r}))
 
 
-def test_the_hierarchical_model_finds_the_sites_effects(capsys):
-    hierarchical.main(draws=60)
-    assert printed(r"effect\[\d\] +(\S+)", capsys) == pytest.approx([-1, 0, 1], abs=0.5)
+def test_the_hierarchical_model_keeps_gibbs_and_finds_the_spread_of_the_scores(capsys):
+    hierarchical.main(draws=100)
+    shown = capsys.readouterr().out
+    # Least squares leaves residuals of about 54 around means of about 152, so alpha is near 8.
+    assert float(re.search(r"\nalpha +(\S+)", shown)[1]) == pytest.approx(7.5, abs=1.5)
+    assert "active_hyperplanes" in shown and "log_likelihood" in shown
 
 
 def test_depth_untangles_the_spirals(capsys):

@@ -9,11 +9,10 @@ import pandas as pd
 
 from pbdn_pymc.diagnosis.network_draws import network_draws
 from pbdn_pymc.diagnosis.relabelling import end_to_end
-from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel
+from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel, rates
 from pbdn_pymc.explain.columns import plain_columns
 from pbdn_pymc.explain.response import Link, Response
 from pbdn_pymc.network.machine import Draws, probability
-from pbdn_pymc.network.rows import chunks
 from pbdn_pymc.tables.frames import as_frame, some
 
 
@@ -58,12 +57,6 @@ def ishm_draws(submodel: Submodel, most: int | None) -> Draws:
     r, beta = (each.values.reshape(-1, *each.shape[2:]) for each in submodel.weights)
     picked = np.linspace(0, len(r) - 1, min(most or len(r), len(r))).round().astype(int)
     return end_to_end(r[picked], beta[picked])
-
-
-def rates(draws: Draws, rows: np.ndarray) -> np.ndarray:
-    """Return an iSHM's rate (draws, rows)."""
-    parts = chunks(len(rows), 8 * len(draws.hyperplanes.r))
-    return np.concatenate([draws.rates(rows[part]) for part in parts]).T
 
 
 def _evaluator(submodel: Submodel) -> Callable[[np.ndarray, int | None], np.ndarray]:

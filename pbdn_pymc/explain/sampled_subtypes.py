@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel
+from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel, rates
 from pbdn_pymc.explain.columns import plain_columns, row_labels
 from pbdn_pymc.explain.response import sample_of
-from pbdn_pymc.explain.sampled import features_of, ishm_draws, rates
+from pbdn_pymc.explain.sampled import features_of, ishm_draws
 from pbdn_pymc.explain.subtype_table import Subtypes
 from pbdn_pymc.explain.subtypes import SUPPORT_DRAWS, SUPPORT_ROWS, averages
 from pbdn_pymc.explain.support import grouped

@@ -230,7 +230,8 @@ def network_result(shift=0.0, active=3):
     groups = {"posterior": drawn, "sample_stats": {"active_units": np.full((2, 100), active)}}
     dims = {name: list(each) for name, each in model.named_vars_to_dims.items()}
     data = {"constant_data": {"f::X": X}, "observed_data": {"y": X[:, 0]}}
-    return az.from_dict(groups | data, coords=dict(model.coords), dims=dims), model
+    coords = {dim: list(labels) for dim, labels in model.coords.items()}
+    return az.from_dict(groups | data, coords=coords, dims=dims), model
 
 
 def test_a_deep_network_is_judged_on_what_the_order_of_its_units_cannot_affect():
