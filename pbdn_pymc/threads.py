@@ -1,6 +1,7 @@
 """Running jobs so that they give the same bits on any number of cores."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -13,9 +14,21 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@contextmanager
+def plain_interrupts() -> Iterator[None]:
+    """Let Ctrl-C out as KeyboardInterrupt. numba wraps it in SystemError as it returns an array."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, KeyboardInterrupt):
+            cause = cause.__cause__ or cause.__context__
+        raise cause or error from None
+
+
 def on_one_thread(job: Callable[..., Any], *arguments: Any) -> Any:
     """Run a job with BLAS on one thread, since it rounds differently on each number of them."""
-    with _libraries().limit(limits=1):
+    with _libraries().limit(limits=1), plain_interrupts():
         return job(*arguments)
 
 

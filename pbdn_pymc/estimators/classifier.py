@@ -51,7 +51,8 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
     prior : Prior, optional
         On standardised inputs. By default ``Prior()``; point estimates fix its hyperparameters.
     n_networks : int, optional
-        Networks to build, by default 1. A refined fit keeps the best, and any other averages them.
+        Networks to build. A refined fit projects the best, and any other averages them. By default
+        1, or 3 for Gibbs with ``refine=False``.
     chains, draws, tune : int, optional
         Chains, and the kept and warm-up draws of each, for every iSHM and the joint network. By
         default each has its own, which are sized for prediction.

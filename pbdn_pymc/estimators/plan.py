@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 CRITERIA = ("aic", "aic_eps", "loo")
 LEAST_LOO_DRAWS = 30
 
+AVERAGED_NETWORKS = 3
+"""Greedy building varies from run to run, so a Gibbs fit that is not refined averages a few."""
+
 CHAINS = {"chains": 2, "draws": 75, "tune": 50}
 BRIEF_CHAINS = {"chains": 2, "draws": 30, "tune": 25}
 """An iSHM's chains by default, and where they only start a fit that will be refined."""
@@ -90,7 +93,8 @@ class Plan:
     @property
     def networks(self) -> int:
         """How many networks the fit builds."""
-        return self.n_networks or 1
+        averages = self.inference == "gibbs" and self.procedure == "default" and not self.refines
+        return self.n_networks or (AVERAGED_NETWORKS if averages else 1)
 
     @property
     def given_chains(self) -> dict[str, int]:

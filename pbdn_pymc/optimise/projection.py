@@ -18,8 +18,8 @@ from pbdn_pymc.network.stack import Network
 from pbdn_pymc.optimise.head_losses import CrossEntropy, Deviance
 from pbdn_pymc.optimise.pruning import weakest
 
-PENALTY, PENALTY_SCALE = 0.02, 3.0
-"""A light Student-t penalty keeps coefficients finite where the target is nearly 0 or 1."""
+MACHINE_PENALTY, NETWORK_PENALTY = (0.02, 3.0), (0.1, 1.5)
+"""The weight and scale of a Student-t penalty, which keeps coefficients finite on sure rows."""
 
 EXPLAINING_WEIGHT = 0.03
 """Heads and sides that only explain count this much in the loss, beside the prediction's 1."""
@@ -27,7 +27,7 @@ EXPLAINING_WEIGHT = 0.03
 PRICE = 1.0
 """A hyperplane of a single machine stays if it saves this many nats."""
 
-MACHINE_EFFORT, NETWORK_EFFORT = (25, 0.02), (150, 0.001)
+MACHINE_EFFORT, NETWORK_EFFORT = (25, 0.02), (250, 0.001)
 """L-BFGS stops after this many steps, or at a step that saves fewer than this many nats."""
 
 WIDEST_WHITENED = 200
@@ -45,6 +45,7 @@ class Objective:
     start: Sequence[Layer]
     losses: Sequence[CrossEntropy | Deviance]
     X: np.ndarray
+    penalty: tuple[float, float] = NETWORK_PENALTY
 
     def network(self, arrays: Sequence[np.ndarray]) -> Network:
         """Return the network that these parameters describe."""
@@ -73,14 +74,15 @@ class Objective:
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
         loss, levels, slopes = self.by_row(arrays)
+        weight, scale = self.penalty
         gradient = [each.sum(axis=0) for each in slopes]
         for t, layer in enumerate(self.start):
             by_intercept, scaling = gradient[t][:, None], layer.scaling
             raw = np.hstack([slopes[t].T @ level for level in read_levels(levels[: t + 1])])
             by_beta = np.hstack([by_intercept, (raw - by_intercept * scaling.mean) / scaling.scale])
-            spread = PENALTY_SCALE**2 + arrays[t] ** 2
-            loss += PENALTY * np.log(spread / PENALTY_SCALE**2).sum()
-            gradient[t] = by_beta + 2 * PENALTY * arrays[t] / spread
+            spread = scale**2 + arrays[t] ** 2
+            loss += weight * np.log(spread / scale**2).sum()
+            gradient[t] = by_beta + 2 * weight * arrays[t] / spread
         return loss, gradient
 
 
@@ -139,7 +141,7 @@ def project_machine(
     def refit(machine: Machine) -> tuple[Machine, float]:
         head = NoisyOr(machine.r, np.array([len(machine.r)]))
         loss = CrossEntropy(head, target[:, None], weights[:, None], sides=1.0, pooled=0.0)
-        objective = Objective([Layer(as_given, machine.beta)], [loss], inputs)
+        objective = Objective([Layer(as_given, machine.beta)], [loss], inputs, MACHINE_PENALTY)
         network, value = _minimised(objective, *MACHINE_EFFORT)
         return Machine(network.heads[0].r, network.layers[0].beta), value
 

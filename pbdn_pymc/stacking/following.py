@@ -10,13 +10,15 @@ from pbdn_pymc.optimise.projection import project
 from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.tables.training import Training
 
-COPIES = 2
-JITTER = 0.15
-"""Copies of the rows move by this many standard deviations, to fill the space between them."""
+COPIES, COPIED_SHARE = 2, 1 / 3
+"""Each row gets up to this many altered copies. They are at least this share of all the rows."""
 
-ROWS_BY_CLASSES = 8_000
+JITTER, SWAPPED = 0.05, 0.1
+"""A copy moves by this many standard deviations, and takes this share of cells from another row."""
+
+ROWS_BY_CLASSES = 10_000
 MOST_CELLS = 2 * 10**6
-LEAST_ROWS = 1_500
+LEAST_ROWS = 2_000
 
 
 def follow(
@@ -45,15 +47,21 @@ def follow(
     """
     budget = min(ROWS_BY_CLASSES // (rows.y.max() + 1), MOST_CELLS // rows.matrix.shape[1])
     most = max(LEAST_ROWS, budget)
-    rows = subsample(rows, most, rng)
+    rows = subsample(rows, int(most * (1 - COPIED_SHARE)), rng)
     real, weights = dense(rows.matrix), rows.weights
     copied = np.resize(np.arange(len(real)), np.clip(most - len(real), 0, COPIES * len(real)))
-    is_flag = ((real == real.min(axis=0)) | (real == real.max(axis=0))).all(axis=0)
-    moves = rng.normal(size=(len(copied), real.shape[1])) * JITTER * real.std(axis=0) * ~is_flag
-    X = np.vstack([real, real[copied] + moves])
+    X = np.vstack([real, _altered(real[copied], real, rng)])
     target = predict(X)
     network = project(start(X, target), X, target, np.append(weights, weights[copied]))
     wanted = target[: len(real)]
     missed = weights @ (network.mean(real) - wanted) ** 2
     spread = weights @ (wanted - np.average(wanted, axis=0, weights=weights)) ** 2
     return network, float(np.clip(1.0 - missed.sum() / (spread.sum() + 1e-300), 0.0, 1.0))
+
+
+def _altered(copies: np.ndarray, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Turn copies of rows into new rows like them, lest the fit learn the real ones by heart."""
+    is_flag = ((real == real.min(axis=0)) | (real == real.max(axis=0))).all(axis=0)
+    moved = copies + rng.normal(size=copies.shape) * JITTER * real.std(axis=0) * ~is_flag
+    others = real[rng.integers(len(real), size=len(copies))]
+    return np.where(rng.random(copies.shape) < SWAPPED, others, moved)

@@ -114,6 +114,15 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
+def test_an_interrupt_that_numba_has_wrapped_comes_out_plain(monkeypatch):
+    def wrapped(*_):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr(GibbsTrainer, "run", wrapped)
+    with pytest.raises(KeyboardInterrupt):
+        deep().fit(X, Y)
+
+
 def test_an_interrupt_after_the_building_keeps_every_layer(serial, monkeypatch):
     model = deep()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

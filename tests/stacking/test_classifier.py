@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 def quick(inference="gibbs", **options):
-    short = {"refine": False, "chains": 1, "draws": 30, "tune": 30, "batches": 400}
+    short = {"refine": False, "n_networks": 1, "chains": 1, "draws": 30, "tune": 30, "batches": 400}
     return pb.PBDNClassifier(inference, **short | {"random_state": 0} | options)
 
 

@@ -42,7 +42,9 @@ def noisy(n_rows, seed):
 
 def test_the_loo_criterion_is_near_the_loss_on_new_rows_and_above_the_training_loss():
     X, y = noisy(300, 0)
-    model = pb.PBDNClassifier(criterion="loo", refine=False, depth=1, random_state=0).fit(X, y)
+    model = pb.PBDNClassifier(
+        criterion="loo", refine=False, depth=1, n_networks=1, random_state=0
+    ).fit(X, y)
     row, (new_X, new_y) = model.selection_.iloc[0], noisy(5000, 1)
     assert 2 < row["loo"] / 2 + row["sides_log_likelihood"] < 30
     expected = log_loss(new_y, model.predict_proba(new_X))
@@ -52,7 +54,14 @@ def test_the_loo_criterion_is_near_the_loss_on_new_rows_and_above_the_training_l
 @pytest.mark.parametrize("refine", [False, True])
 def test_class_weights_move_the_odds_as_the_same_row_weights_do(refine):
     X, y = noisy(300, 2)
-    options = {"depth": 1, "refine": refine, "draws": 25, "tune": 25, "random_state": 0}
+    options = {
+        "depth": 1,
+        "refine": refine,
+        "n_networks": 1,
+        "draws": 25,
+        "tune": 25,
+        "random_state": 0,
+    }
     plain = pb.PBDNClassifier(**options).fit(X, y)
     by_class = pb.PBDNClassifier(class_weight={False: 0.25, True: 1}, **options).fit(X, y)
     by_row = pb.PBDNClassifier(**options).fit(X, y, sample_weight=np.where(y, 1, 0.25))
