@@ -87,9 +87,12 @@ class Table:
         return [[row.get(label) for row in data] for label in self.labels]
 
     def floats(self) -> np.ndarray | None:
-        """Return the cells (rows, columns) of a pandas frame of plain floats, often uncopied."""
+        """Return the cells (rows, columns) of a frame of plain floats, often uncopied."""
         data = self._data
-        plain = isinstance(data, pd.DataFrame) and set(data.dtypes) == {np.dtype(float)}
+        if isinstance(data, nw.DataFrame):
+            plain = all(dtype == nw.Float64 for dtype in data.schema.dtypes())
+        else:
+            plain = isinstance(data, pd.DataFrame) and set(data.dtypes) == {np.dtype(float)}
         return data.to_numpy() if plain else None
 
     def row_labels(self, rows: np.ndarray) -> list:

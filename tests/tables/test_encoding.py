@@ -299,3 +299,11 @@ def test_many_categories_are_sparse_up_to_the_limit():
     assert (matrix.shape[1], matrix.nnz) == (MAX_CATEGORIES, 10 * MAX_CATEGORIES)
     with pytest.raises(ValueError, match="limit is 1,000.*TargetEncoder"):
         encoder_of(values)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_long_frame_of_floats_still_has_its_gaps_filled_and_far_values_bounded(library):
+    encoder = encoder_of(NOISE)
+    assert_array_equal(encoder.apply(library({"c": NOISE}))[:, 0], NOISE)
+    assert encoder.apply(library({"c": [*NOISE, None]}))[-1] == encoder.columns[0].median
+    assert encoder.apply(library({"c": [*NOISE, 999.0]}))[-1] == encoder.bounds.high
