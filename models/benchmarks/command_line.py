@@ -1,6 +1,6 @@
 """Time `pbdn predict`, and saving and loading, beside their peers in the same run.
 
-    python models/benchmarks/command_line.py
+python -m models.benchmarks.command_line [--quick]
 
 A command's time is the processor time of its process, and the best of several tries.
 """
@@ -19,14 +19,14 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from records import RESULTS, Ledger
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from timing import seconds
 
 import pbdn_pymc as pb
+from models.benchmarks.records import RESULTS, Ledger
+from models.benchmarks.timing import seconds
 
 IMPORTS = "import pandas, sklearn"
 SCRIPT = """
