@@ -120,7 +120,7 @@ class Architecture:
         return [f"{layer}.{k}" for layer, width in enumerate(self.widths) for k in range(width)]
 
     def forward(self, weights: Any, X: Any, softplus: Callable, join: Callable) -> Any:
-        """Return the outputs (..., outputs, rows) for weights (..., weights) and X (rows, inputs).
+        """Return the outputs (..., outputs, rows) of weights (..., weights) on X (rows, inputs).
 
         `softplus` and `join`, which concatenates, come from NumPy or from PyTensor.
         """

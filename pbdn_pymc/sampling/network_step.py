@@ -1,5 +1,6 @@
 """The PyMC step method for softplus networks under any differentiable likelihood."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ from pbdn_pymc.sampling.pymc_internals import (
 from pbdn_pymc.threads import on_one_thread
 
 TARGET_ACCEPT = 0.8
+TRAJECTORY_TIME, MOST_LEAPFROGS = 16.0, 256
 SLICE_WIDTH = 1.0
 
 
@@ -57,9 +59,10 @@ class NetworkStep(ShowsProgress, BlockedStep):
         By default, the weights and scales of every network in the model. Any continuous scalar
         that you add, such as a noise scale, is updated by slice sampling. That is far cheaper than
         NUTS, which would compute the network again at each of its steps.
-    leapfrogs : int, default 64
-        Steps in a trajectory.
-    trajectories : int, default 2
+    leapfrogs : int, optional
+        Steps in a trajectory. By default warm-up chooses them, up to 256: the smaller the step
+        size, the more.
+    trajectories : int, default 1
         Trajectories for each recorded draw.
     target_accept : float, optional
         The acceptance rate that the step size is tuned to. The default is 0.8, or the
@@ -83,8 +86,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
         self,
         vars: Sequence[Variable] | None = None,
         *,
-        leapfrogs: int = 64,
-        trajectories: int = 2,
+        leapfrogs: int | None = None,
+        trajectories: int = 1,
         target_accept: float | None = None,
         model: Any = None,
         rng: Any = None,
@@ -94,7 +97,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
         offered = (target_accept, spare_target_accept(), TARGET_ACCEPT)
         self.target_accept = next(each for each in offered if each is not None)
         check_number("target_accept", self.target_accept, above=0, below=1)
-        check_count("leapfrogs", leapfrogs)
+        if leapfrogs is not None:
+            check_count("leapfrogs", leapfrogs)
         check_count("trajectories", trajectories)
         self.leapfrogs, self.trajectories = leapfrogs, trajectories
         model = pm.modelcontext(model).root
@@ -160,8 +164,9 @@ class NetworkStep(ShowsProgress, BlockedStep):
         site, move, tuning = self.sites[index], self._moves[index], self.tunings[index]
         likelihood = self._density.of(index, point, [each.outputs for each in self._moves])
         state = site.read(point, self._density.given(index, point), self.rng)
-        # The first trajectories are short, because the metric knows little until the fit is fair.
-        leapfrogs = min(self.leapfrogs, 4 + 2 * tuning.age) if self.tune else self.leapfrogs
+        leapfrogs = self.leapfrogs or math.ceil(min(TRAJECTORY_TIME / tuning.step, MOST_LEAPFROGS))
+        if self.tune:  # the metric knows little until the fit is fair, so the first ones are short
+            leapfrogs = min(leapfrogs, 4 + 2 * tuning.age)
         state, acceptance = move.run(state, likelihood, tuning, leapfrogs, self.rng)
         if self.tune:
             move.learn(tuning, likelihood, acceptance - self.target_accept)

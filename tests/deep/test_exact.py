@@ -1,0 +1,179 @@
+"""`NetworkStep` against exact answers, on networks small enough to draw from the prior."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import special, stats
+
+import pbdn_pymc as pb
+from pbdn_pymc.network.architecture import SHIFT, Architecture
+from pbdn_pymc.sampling.network_metric import Metric
+from pbdn_pymc.sampling.network_move import Likelihood, NetworkMove, State, Tuning
+from pbdn_pymc.sampling.pymc_internals import run_chain
+
+X = np.column_stack([np.linspace(-1.5, 1.5, 8), np.cos(np.arange(8) * 2.0)])
+LIMIT = 4.0  # standard errors
+
+
+def softplus(x):
+    return np.logaddexp(0, x)
+
+
+class Deep:
+    """Two layers and two outputs: a mean and a wobble of it, with a noise scale by slice."""
+
+    architecture = Architecture(2, (3, 2), 2)
+    y = np.array([1.2, 0.6, -0.3, -0.9, -0.2, 0.8, -0.5, 1.5])
+
+    def __init__(self):
+        with pm.Model() as self.model:
+            f = pb.pbdn("", X, widths=(3, 2), outputs=2)
+            sigma = pm.LogNormal("sigma", 0, 0.3)
+            pm.Normal("y", f[:, 0] + f[:, 1].tanh(), sigma, observed=pm.Data("seen", self.y))
+        self.step = pb.NetworkStep(self.model.free_RVs, model=self.model, leapfrogs=8)
+
+    def prior(self, rng, count):
+        shape, rate = self.architecture.gammas
+        return {
+            "log_scale": np.log(rng.gamma(shape, 1 / rate, (count, len(shape)))),
+            "raw": rng.normal(size=(count, self.architecture.n_weights)),
+            "sigma_log__": rng.normal(0, 0.3, count),
+        }
+
+    def outcomes(self, draws):
+        weights = draws["raw"] * self.architecture.spreads(draws["log_scale"])
+        f = self.architecture.forward(weights, X, softplus, np.concatenate)
+        mean = f[..., 0, :] + np.tanh(f[..., 1, :])
+        return stats.norm(mean, np.exp(draws["sigma_log__"])[..., None])
+
+    def statistics(self, draws):
+        mean, raw = self.outcomes(draws).mean(), draws["raw"]
+        squares = [(b.of(raw) ** 2).mean(axis=(1, 2)) for b in self.architecture.blocks[1:]]
+        total = draws["log_scale"].sum(axis=1)
+        own = [draws["log_scale"], draws["sigma_log__"], np.tanh(mean / 2), *squares, total]
+        return np.column_stack(own)
+
+
+class Shallow:
+    """An iSHM whose rate is the mean of a gamma, which Gibbs cannot update."""
+
+    y = np.array([2.0, 1.1, 0.4, 0.3, 0.6, 1.5, 0.7, 2.5])
+
+    def __init__(self):
+        prior = pb.Prior(gamma0=3.0, c0=2.0, b=(3.0, 2.0), alpha_shape=2.0)
+        with pm.Model() as self.model:
+            mean = 0.1 + pb.ishm("", X, max_hyperplanes=3, prior=prior)
+            pm.Gamma("y", 2.0, 2.0 / mean, observed=pm.Data("seen", self.y))
+        self.step = pb.NetworkStep(model=self.model, leapfrogs=8)
+
+    def prior(self, rng, count):
+        return {
+            "log_r": np.log(rng.gamma(1.0, 0.5, (count, 3))),
+            "b_log__": np.log(rng.gamma(3.0, 0.5, (count, 3))),
+            "beta_raw": rng.normal(size=(count, 3, 3)) / np.sqrt(rng.gamma(2, size=(count, 3, 3))),
+        }
+
+    def outcomes(self, draws):
+        beta = draws["beta_raw"] * np.exp(draws["b_log__"] / 2)[..., None]
+        hidden = softplus(beta[..., :1] + beta[..., 1:] @ X.T)
+        mean = 0.1 + (np.exp(draws["log_r"])[..., None] * hidden).sum(axis=-2)
+        return stats.gamma(2.0, scale=mean / 2)
+
+    def statistics(self, draws):
+        sizes = np.log1p(draws["beta_raw"] ** 2).mean(axis=1)
+        totals = [draws[name].sum(axis=1) for name in ("log_r", "b_log__")]
+        return np.column_stack([*totals, sizes, np.log(self.outcomes(draws).mean())])
+
+
+@pytest.fixture(scope="module", params=[Deep, Shallow])
+def case(request):
+    return request.param()
+
+
+@pytest.fixture
+def wrong(monkeypatch):
+    """Give every scale a prior whose shape is a little too large."""
+    right = Metric.at
+
+    def shifted(self, anchor, *rest):
+        return right(self, anchor, *rest)._replace(shape=rest[2] + 0.3)
+
+    return lambda: monkeypatch.setattr(Metric, "at", shifted)
+
+
+def geweke_score(case, chains, length=6):
+    """Redraw the outcomes and the parameters in turn. From the prior, nothing may drift."""
+    rng, step = np.random.default_rng(0), case.step
+    case.model["seen"].set_value(case.y)
+    run_chain(case.model, step, case.model.initial_point(), draws=1, tune=40, seed=1)
+    starts, ends = case.prior(rng, chains), []
+    for index in range(chains):
+        point = {name: np.array(values[index]) for name, values in starts.items()}
+        for _ in range(length):
+            case.model["seen"].set_value(case.outcomes(point).rvs(random_state=rng))
+            point, _ = step.step(point)
+        ends.append(point)
+    ends = {name: np.array([point[name] for point in ends]) for name in starts}
+    for name in starts:  # standing still would keep the prior too
+        assert np.mean(ends[name] != starts[name]) > 0.6, name
+    drift = case.statistics(ends) - case.statistics(starts)
+    return np.abs(drift.mean(axis=0) / stats.sem(drift)).max()
+
+
+def importance_score(case, draws):
+    rng = np.random.default_rng(0)
+    prior = case.prior(rng, 200_000)
+    weights = special.softmax(case.outcomes(prior).logpdf(case.y).sum(axis=1))
+    values = case.statistics(prior)
+    exact = weights @ values
+    exact_error = np.sqrt(weights**2 @ (values - exact) ** 2)
+    case.model["seen"].set_value(case.y)
+    chain = run_chain(
+        case.model, case.step, case.model.initial_point(), draws=draws, tune=80, seed=2
+    )
+    batches = case.statistics(chain.values).reshape(20, draws // 20, -1).mean(axis=1)
+    return np.abs((batches.mean(axis=0) - exact) / np.hypot(stats.sem(batches), exact_error)).max()
+
+
+def test_the_step_keeps_the_joint_prior(case):
+    assert geweke_score(case, 400) < LIMIT
+
+
+def test_the_step_agrees_with_importance_sampling(case):
+    assert importance_score(case, 3000) < LIMIT
+
+
+def test_both_tests_reject_a_wrong_step(case, wrong):
+    wrong()
+    assert geweke_score(case, 200) > LIMIT
+    assert importance_score(case, 1500) > LIMIT
+
+
+def test_float32_does_not_shift_the_energy_of_100_000_rows():
+    """Only differences of energy decide acceptance, so their error bounds the bias."""
+    rng, architecture = np.random.default_rng(0), Architecture(5, (32, 16), 1)
+    rows = rng.normal(size=(100_000, 5))
+    move, size = NetworkMove(architecture.wiring, SHIFT, rows), architecture.n_weights
+    log_scale = np.log(np.divide(*architecture.gammas))
+    state = State(
+        0.5 * rng.normal(size=size),
+        log_scale,
+        *architecture.gammas,
+        np.zeros(size),
+        np.zeros(size, bool),
+    )
+
+    def exact(state):
+        weights = state.raw * architecture.spreads(state.log_scales)
+        return architecture.forward(weights, rows, softplus, np.concatenate).T
+
+    y = exact(state) + 0.3 * rng.normal(size=(len(rows), 1))
+    likelihood = Likelihood(lambda f: -((y - f) ** 2).sum() / 0.18, lambda f: (y - f) / 0.09)
+    move.evaluate(state)
+    tuning, errors, fits = Tuning(step=0.003), [], []
+    for _ in range(5):
+        state, _ = move.run(state, likelihood, tuning, 5, rng)
+        fits.append(likelihood.value(exact(state)))
+        errors.append(likelihood.value(move.outputs) - fits[-1])
+    assert np.ptp(fits) > 0.1
+    assert np.ptp(errors) < 0.005

@@ -1,0 +1,170 @@
+"""`pb.pbdn` inside users' models."""
+
+import pickle
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+import pytensor
+import pytest
+from pymc.sampling.mcmc import assign_step_methods
+
+import pbdn_pymc as pb
+from pbdn_pymc.network.joint import outputs_of
+from pbdn_pymc.sampling.pymc_internals import run_chain
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(150, 3))
+TRUTH = np.abs(X[:, 0]) * 1.5 - 1 + 0.5 * X[:, 1]
+Y = TRUTH + 0.3 * RNG.normal(size=150)
+SITE = np.arange(150) % 5
+SMALL = {"widths": (6, 3)}
+QUIET = {"progressbar": False, "random_seed": 0}
+PYTHON = {"mode": "FAST_COMPILE"}  # spares a compilation where speed does not matter
+
+
+def assigned(model):
+    steps = assign_step_methods(model)[1]
+    return {kind.__name__: {value.name for value in values} for kind, values in steps.items()}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    with pm.Model() as model:
+        f, effect = pb.pbdn("f", X, **SMALL), pm.ZeroSumNormal("effect", shape=5)
+        mean = f + effect[pm.Data("site", SITE)]
+        y = Y + np.linspace(-1, 1, 5)[SITE]
+        pm.StudentT("y", nu=4, mu=mean, sigma=pm.HalfNormal("sigma"), observed=y, shape=f.shape)
+        idata = pm.sample(
+            100, tune=100, chains=2, cores=1, compute_convergence_checks=False, **QUIET
+        )
+    return model, idata
+
+
+def test_a_bare_sample_finds_the_curve_the_effects_and_the_relevant_features(fitted):
+    model, idata = fitted
+    mean = idata.posterior.to_dataset().mean(["chain", "draw"])
+    assert assigned(model)["NetworkStep"] == {"f::raw", "f::log_scale"}
+    np.testing.assert_allclose(mean["effect"], np.linspace(-1, 1, 5), atol=0.2)
+    assert 0.2 < mean["sigma"] < 0.35  # a straight line leaves 0.9
+    assert mean["f::relevance"][0] > 3 * mean["f::relevance"][2]
+    assert idata.sample_stats["network_accept"].mean() > 0.5
+    assert 1 <= idata.sample_stats["active_units"].mean() < 8
+    assert len(X) not in idata.posterior.sizes.values()
+    assert pb.diagnostics(idata)["r_hat"].notna().any()
+
+
+def test_predictions_likelihoods_and_interventions(fitted):
+    model, idata = fitted
+    few, new = (
+        idata.isel(draw=slice(0, 20), missing_dims="ignore"),
+        np.array([[2.0, 0, 0], [0, 0, 0]]),
+    )
+    options = {"progressbar": False, "compile_kwargs": PYTHON}
+    pointwise = pm.compute_log_likelihood(few, model=model, extend_inferencedata=False, **options)
+    assert -0.6 < pointwise["y"].mean() < 0
+    options |= {"random_seed": 0, "predictions": True}
+    with model.copy():
+        pm.set_data({"f::X": new, "site": [2, 2]})
+        drawn = pm.sample_posterior_predictive(few, **options).predictions["y"]
+    np.testing.assert_allclose(drawn.median(["chain", "draw"]), [2, -1], atol=0.5)
+    assert assigned(pm.do(model, {"sigma": 0.3}))["NetworkStep"] == {"f::raw", "f::log_scale"}
+    fixed = pm.do(model, {"f::log_scale": model.initial_point()["f::log_scale"]})
+    assert set(assigned(fixed)) == {"NUTS"}
+
+
+def test_prior_draws_are_of_about_the_size_of_a_standardised_outcome():
+    with pm.Model():
+        f = pm.draw(pb.pbdn("f", X[:20]), 400, random_seed=0, **PYTHON)
+    assert 0.5 < np.median(np.abs(f)) < 3
+    assert np.quantile(np.abs(f), 0.99) < 30
+
+
+def gamma(f):
+    pm.Gamma("y", 20, 20 / f.exp(), observed=np.random.default_rng(1).gamma(20, np.exp(TRUTH) / 20))
+
+
+def ordinal(f):
+    pm.OrderedProbit("y", f, [-0.5, 0.3, 1], sigma=0.3, observed=np.digitize(Y, [-0.5, 0.3, 1]))
+
+
+def censored(f):
+    pm.Censored("y", pm.Normal.dist(f, 0.3), lower=None, upper=1.0, observed=np.minimum(Y, 1.0))
+
+
+def with_a_network_for_the_noise(f):
+    pm.Normal("y", f, pb.pbdn("noise", X, widths=(3,)).exp(), observed=Y)
+
+
+@pytest.mark.parametrize("observe", [gamma, ordinal, censored, with_a_network_for_the_noise])
+def test_the_step_learns_a_curve_under_the_models_own_likelihood(observe):
+    with pm.Model() as model:
+        observe(pb.pbdn("f", X, **SMALL))
+    assert set(assigned(model)) == {"NetworkStep"}
+    step = pb.NetworkStep(model=model, leapfrogs=20)
+    values, _ = run_chain(model, step, model.initial_point(), draws=30, tune=70, seed=0)
+    architecture = step.sites[0].architecture
+    weights = values["f::raw"] * architecture.spreads(values["f::log_scale"])
+    f = outputs_of(architecture, weights, X, bulk=False)[0].mean(axis=0)
+    assert np.median(np.abs(f - TRUTH)) < 0.15
+
+
+def test_what_the_step_cannot_update_goes_to_another_sampler_or_is_refused():
+    with pm.Model() as penalised:
+        pm.Normal("y", pb.pbdn("f", X, **SMALL), observed=Y)
+        pm.Potential("penalty", -(penalised["f::raw"] ** 2).sum())
+    with pm.Model() as noisy_inputs:
+        pm.Normal("y", pb.pbdn("f", X * pm.HalfNormal("gain"), **SMALL), observed=Y)
+    for model in (penalised, noisy_inputs):
+        assert set(assigned(model)) == {"NUTS"}
+        with pytest.raises(ValueError, match="cannot update f::log_scale, f::raw"):
+            pb.NetworkStep([model["f::raw"], model["f::log_scale"]], model=model)
+
+
+def test_an_ishm_under_another_likelihood_gets_the_same_step():
+    with pm.Model() as model:
+        pm.Normal("y", pb.ishm("", X) - 1, 0.3, observed=Y)
+    assert assigned(model) == {
+        "NetworkStep": {"log_r", "beta_raw", "b_log__"},
+        "NUTS": {"gamma0_log__", "c0_log__"},
+    }
+
+
+def test_a_step_gives_the_same_draws_when_reused_or_unpickled_in_float32():
+    with pytensor.config.change_flags(floatX="float32"):
+        model = pb.pbdn_model(X, Y > 0, likelihood="bernoulli", **SMALL)
+        step = pb.NetworkStep(model=model, leapfrogs=5)
+        start = model.initial_point()
+        copy = pickle.loads(cloudpickle.dumps((model, step)))
+        first, *others = (
+            run_chain(*each, start, draws=5, tune=10, seed=3).values["raw"]
+            for each in ((model, step), (model, step), copy)
+        )
+    assert first.dtype == np.float32 and (first[0] != first[-1]).all()
+    assert all((first == each).all() for each in others)
+
+
+@pytest.mark.filterwarnings("ignore:The optimizer did not converge")
+def test_pymcs_own_optimiser_fits_the_declared_model():
+    with pb.pbdn_model(X, 100 + 20 * Y, widths=(4,)):
+        options = {"jitter": False, "return_inferencedata": True, "progressbar": False}
+        found = pm.find_MAP(maxiter=300, **options)
+    assert 4 < found.posterior["sigma"].item() < 8
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"likelihood": "gamma"}, "likelihood must be one of"),
+        ({"likelihood": "poisson"}, "whole numbers from 0"),
+        ({"likelihood": "bernoulli", "y": SITE}, "only 0 and 1, but it holds 2"),
+        ({"y": Y[:5]}, "X has 150 rows"),
+        ({"y": np.ma.masked_less(Y, 0)}, "y is missing|masked"),
+        ({"exposure": np.ones(150)}, "needs a likelihood for counts"),
+        ({"depth": 0}, "depth must be"),
+        ({"widths": ()}, "at least one layer"),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        pb.pbdn_model(X, **{"y": Y} | options)
