@@ -13,7 +13,7 @@ from pbdn_pymc.network.joint_inputs import JointInputs
 from pbdn_pymc.network.machine import softplus
 from pbdn_pymc.network.rows import Matrix, chunks
 
-BULK = 200_000
+BULK = 100_000
 """From this many rows x draws, a float32 kernel predicts. It agrees with float64 to about 1e-6."""
 
 
