@@ -2,8 +2,9 @@
 
 import argparse
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
+import numpy as np
 import pandas as pd
 
 from pbdn_pymc.tables import cells
@@ -22,20 +23,15 @@ def in_plain_notation(
     if args.decimal and args.decimal == args.thousands:
         raise ValueError(f"--decimal and --thousands cannot both be {args.decimal!r}.")
     columns = [_with_dates(_with_gaps(column, args), args) for _, column in table.items()]
-    readings = {
-        position: found
+    texts = [
+        position
         for position, column in enumerate(columns)
-        if column.name not in verbatim and (found := _readings(column)) is not None
-    }
-    declared = {mark for mark in (args.decimal, _OTHER_MARK.get(args.thousands)) if mark}
-    in_file = set().union(*map(_evident_marks, readings.values()))
-    separator = table.attrs.get("separator", ",")
-    if separator == "," and in_file:  # here a column of "1,2" is too little to overrule the point
-        in_file.add(".")
-    for position, found in readings.items():
-        marks = declared or _evident_marks(found) or in_file
-        numbers = _chosen(found, marks, columns[position], separator, args)
-        columns[position] = _with_gaps(columns[position].mask(numbers.notna(), numbers), args)
+        if isinstance(column.dtype, pd.StringDtype) and column.name not in verbatim
+    ]
+    if texts:
+        separator = table.attrs.get("separator", ",")
+        for index, plain in _plain_numbers([columns[at] for at in texts], separator, args):
+            columns[texts[index]] = _with_gaps(plain, args)
     return pd.concat(columns, axis="columns") if columns else table
 
 
@@ -52,55 +48,60 @@ def _with_dates(column: pd.Series, args: argparse.Namespace) -> pd.Series:
     if not (args.date_format and isinstance(column.dtype, pd.StringDtype)):
         return column
     dates = pd.to_datetime(column, format=args.date_format, errors="coerce", utc=True)
-    return column.mask(dates.notna(), dates.astype("str")) if _mostly(dates, column) else column
+    mostly = 2 * dates.count() >= len(cells.filled(cells.as_text(column)))
+    return column.mask(dates.notna(), dates.astype("str")) if mostly else column
 
 
-def _mostly(read: pd.Series, column: pd.Series) -> bool:
-    """Tell whether at least half of the column's filled cells could be read."""
-    unread = column[read.isna()]
-    return read.count() >= len(cells.filled(unread[~unread.isin(cells.GAPS)]))
+def _plain_numbers(
+    columns: list[pd.Series], separator: str, args: argparse.Namespace
+) -> Iterator[tuple[int, pd.Series]]:
+    """Yield the position and the new text of each column of numbers that needs rewriting.
 
-
-def _readings(column: pd.Series) -> pd.DataFrame | None:
-    """Return each cell's plain spelling if "." is the decimal mark, and if "," is; or NaN.
-
-    The result is None unless this is text that spells numbers with some mark in them.
+    The columns are read as one long one, because pandas is slow to start on each.
     """
-    if not isinstance(column.dtype, pd.StringDtype):
-        return None
-    text, found = column.astype("str"), {}
-    if not text.str.contains(rf"\d[.,{_SPACERS}]|[.,]\d").any():
-        return None
-    for decimal, other in _OTHER_MARK.items():
-        group = f"[{other}{_SPACERS}]"
-        whole = rf"[1-9]\d{{0,2}}({group}\d{{3}})+|\d*"
-        fits = text.str.fullmatch(rf"[-+−]?({whole})({re.escape(decimal)}\d+)?([eE][-+]?\d+)?")
-        plain = text.where(fits & (text != ""))
-        if plain.str.contains(group).any():
-            plain = plain.str.replace(group, "", regex=True)
-        found[decimal] = plain if decimal == "." else plain.str.replace(decimal, ".")
-    return pd.DataFrame(found) if _mostly(found["."].fillna(found[","]), text) else None
+    text = pd.concat(columns, ignore_index=True).astype("str")
+    by_point, by_comma = _reading(text, "."), _reading(text, ",")
+
+    def masks(*marked: pd.Series) -> np.ndarray:
+        return np.reshape(marked, (len(marked), len(columns), -1))  # (masks, columns, rows)
+
+    gaps = text.isna() | text.isin(cells.GAPS) | text.isin(cells.NUMBER_GAPS)
+    point, comma, filled = masks(by_point.notna(), by_comma.notna(), ~gaps)
+    differ, respelled = masks(by_point != by_comma, by_point != text)
+    numeric = 2 * (point | comma).sum(axis=1) >= filled.sum(axis=1)
+    # A mark is evident in a column if some cell cannot be read without it, as "1,5" needs a comma.
+    evident = {".": (point & ~comma).any(axis=1), ",": (comma & ~point).any(axis=1)}
+    declared = {mark for mark in (args.decimal, _OTHER_MARK.get(args.thousands)) if mark}
+    in_file = {mark for mark, shown in evident.items() if shown[numeric].any()}
+    if separator == "," and in_file:  # here a column of "1,2" is too little to overrule the point
+        in_file.add(".")
+
+    for index in np.flatnonzero(numeric).tolist():
+        column, part = columns[index], slice(index * point.shape[1], (index + 1) * point.shape[1])
+        marks = declared or {mark for mark, shown in evident.items() if shown[index]} or in_file
+        doubtful = point[index] & comma[index] & differ[index] & (len(marks) != 1)
+        if separator == "," and not marks:  # where commas divide the fields, a point is decimal
+            doubtful &= respelled[index]
+        if doubtful.any():
+            row = doubtful.argmax()
+            raise ValueError(
+                f"{args.data}, row {column.index[row]}: {column.iloc[row]!r} in column "
+                f"{column.name!r} is ambiguous. Give --decimal . to read it as "
+                f"{by_point[part].iloc[row]}, or --decimal , for {by_comma[part].iloc[row]}."
+            )
+        takes_point = point[index] & (marks != {","})
+        takes_comma = comma[index] & (marks != {"."}) & ~takes_point
+        if takes_comma.any() or (takes_point & respelled[index]).any():
+            plain = text[part].mask(takes_point, by_point[part]).mask(takes_comma, by_comma[part])
+            yield index, plain.set_axis(column.index).rename(column.name)
 
 
-def _evident_marks(found: pd.DataFrame) -> set[str]:
-    """Return the decimal marks that some cell cannot be read without, as "1,5" needs the comma."""
-    fits = found.notna()
-    return {mark for mark, other in _OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
-
-
-def _chosen(
-    found: pd.DataFrame, marks: set[str], text: pd.Series, separator: str, args: argparse.Namespace
-) -> pd.Series:
-    """Return the reading under the one known decimal mark, or refuse a cell that has two."""
-    if len(marks) == 1:
-        return found[next(iter(marks))]
-    open_cells = text[found.notna().all(axis="columns") & (found["."] != found[","])]
-    if separator == "," and not marks:  # where commas divide the fields, a point is decimal
-        open_cells = open_cells[open_cells.str.contains(",")]
-    if len(open_cells):
-        row = open_cells.index[0]
-        raise ValueError(
-            f"{args.data}, row {row}: {text[row]!r} in column {text.name!r} is ambiguous. Give "
-            f"--decimal . to read it as {found['.'][row]}, or --decimal , for {found[','][row]}."
-        )
-    return found["."].fillna(found[","])
+def _reading(text: pd.Series, decimal: str) -> pd.Series:
+    """Return each cell's plain spelling if `decimal` is its decimal mark, or NaN."""
+    group = f"[{_OTHER_MARK[decimal]}{_SPACERS}]"
+    whole = rf"[1-9]\d{{0,2}}({group}\d{{3}})+|\d*"
+    fits = text.str.fullmatch(rf"[-+−]?({whole})({re.escape(decimal)}\d+)?([eE][-+]?\d+)?")
+    plain = text.where(fits & (text != ""))
+    if plain.str.contains(group).any():
+        plain = plain.str.replace(group, "", regex=True)
+    return plain if decimal == "." else plain.str.replace(decimal, ".")
