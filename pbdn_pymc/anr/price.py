@@ -16,9 +16,9 @@ def unit_price(noise: float, layers: Layers, n_rows: float) -> float:
     """Return gamma, in mean loss, given the mean loss that no network is expected to remove.
 
     By fitting noise, each of a unit's weights would gain a share of 1 / rows, and AIC charges twice
-    that. Chance gains matter less where there is little noise, so a regression is charged from
-    once to twice, as its `noise` goes from none to all of the target's variance.
+    that. Where a regression leaves little unexplained, more of that is shape than chance. So its
+    charge is multiplied by the residuals' standard deviation, in units of the target's.
     """
     per_unit = min(layers.n_parameters / sum(layers.widths), COUNTED_WEIGHTS)
-    charge = 1 + min(noise, 1.0) if len(layers.biases[-1]) == 1 else 2
+    charge = 2 * min(noise, 1.0) ** 0.5 if len(layers.biases[-1]) == 1 else 2
     return min(LEAST_GAIN + charge * per_unit / n_rows, MOST_GAIN) * noise

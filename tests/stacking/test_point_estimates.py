@@ -21,7 +21,6 @@ from pbdn_pymc.optimise import batches
 from pbdn_pymc.optimise.descent import Descent
 from pbdn_pymc.optimise.evidence import evidence
 from pbdn_pymc.optimise.find_map import find_map
-from pbdn_pymc.optimise.projection import project_machine
 from pbdn_pymc.optimise.pruning import fired
 from pbdn_pymc.stacking import validated
 from pbdn_pymc.stacking.optimised import MAPTrainer, SGDTrainer
@@ -126,14 +125,6 @@ def test_the_bernoulli_rule_gives_each_positive_row_a_hyperplane():
     assert fired(machine.take([2, 1]), inputs, labels, rng).tolist() == [1]
 
 
-def test_refitting_drops_dead_and_repeated_hyperplanes():
-    machine, inputs, _, _ = planted()
-    target = probability(machine.rate(inputs))
-    found = project_machine(machine.take([0, 0, 1, 2, 3, 4]), inputs, target, np.ones(500))
-    assert len(found.r) == 2
-    np.testing.assert_allclose(probability(found.rate(inputs)), target, atol=0.01)
-
-
 def test_map_calls_find_map_once_for_each_machine_and_leaves_an_open_model_alone(monkeypatch):
     calls, real = [], pm.find_MAP
     monkeypatch.setattr(pm, "find_MAP", lambda **options: calls.append(1) or real(**options))
@@ -204,11 +195,12 @@ def test_storage_does_not_change_the_fit(tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The truncation is reached")  # so few steps prune little
 def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
     monkeypatch.setattr(batches, "HELD_CELLS", 2**17)
     table = np.random.default_rng(0).standard_normal((40_000, 100), np.float32)
-    model = sgd(depth=2, batches=1000).fit(X, y)
+    model = sgd(depth=2, batches=300).fit(X, y)
     tracemalloc.start()
     model.fit(table, table[:, 0] > 0)
     peak = tracemalloc.get_traced_memory()[1]

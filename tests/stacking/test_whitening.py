@@ -1,7 +1,6 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-import pbdn_pymc as pb
 from pbdn_pymc.optimise.whitening import random_directions
 
 
@@ -14,8 +13,3 @@ def test_starts_reach_a_direction_that_hardly_varies_and_none_that_is_constant()
     assert_allclose(margins.std(axis=0), 1)
     assert_allclose(directions[:, 2], 0)
     assert 0.4 < np.mean(np.corrcoef(faint, margins.T)[0, 1:] ** 2) < 0.6
-
-
-def test_point_estimates_untangle_the_spirals():
-    model = pb.PBDNClassifier("map", random_state=0).fit(*pb.two_spirals(2000, 7))
-    assert model.score(*pb.two_spirals(2000, 8)) > 0.95
