@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
+import scipy
 
 from pbdn_pymc.explain.columns import row_labels
 from pbdn_pymc.explain.response import (
@@ -175,7 +175,7 @@ def _shapley(
             values[:, part] += (worth @ weights).swapaxes(0, 1)
             means[part, some] = worth.mean(axis=1)
     if plan.orders is not None and response.quantity == "probability":
-        log_odds = logit(means.clip(1e-6, 1 - 1e-6))
+        log_odds = scipy.special.logit(means.clip(1e-6, 1 - 1e-6))
         values += logistic_correction(log_odds[:, 0], log_odds @ plan.weights.T, plan.orders)
     return values
 

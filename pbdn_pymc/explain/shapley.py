@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.special import comb, expit
 
 ALWAYS_EXACT = 2**7
 """With no more coalitions than this, all of them are used."""
@@ -64,7 +64,9 @@ def logistic_correction(start: np.ndarray, log_odds: np.ndarray, orders: np.ndar
         total = np.zeros_like(log_odds)
         for order in over:
             after = start[:, None] + np.cumsum(log_odds[:, order], axis=1)
-            total[:, order] += np.diff(expit(after), prepend=expit(start)[:, None])
+            total[:, order] += np.diff(
+                scipy.special.expit(after), prepend=scipy.special.expit(start)[:, None]
+            )
         return total / len(over)
 
     if len(orders) >= CHEAP_ORDERS:
@@ -75,7 +77,7 @@ def logistic_correction(start: np.ndarray, log_odds: np.ndarray, orders: np.ndar
 def _every_coalition(players: int) -> Design:
     members = (np.arange(2**players)[:, None] >> np.arange(players)) % 2 == 1
     others = members.sum(axis=1, keepdims=True) - members
-    weights = np.where(members, 1, -1) / (players * comb(players - 1, others))
+    weights = np.where(members, 1, -1) / (players * scipy.special.comb(players - 1, others))
     return Design(members, sparse.csc_array(weights.T), None)
 
 

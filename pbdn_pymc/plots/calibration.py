@@ -53,7 +53,7 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     p = model.predict_proba(X)
     codes = codes_among(model.classes_, y, len(p))
     shares = p.mean(axis=0)
-    rare = any_rare(shares)
+    rare = _any_rare(shares)
     drawn = telling_classes(shares)
 
     ax = one_axes(ax)
@@ -78,7 +78,7 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     return ax
 
 
-def any_rare(shares: np.ndarray) -> bool:
+def _any_rare(shares: np.ndarray) -> bool:
     """Say whether one of the classes with these shares is rare."""
     return bool(shares.min() < RARE / len(shares))
 
@@ -87,7 +87,7 @@ def telling_classes(shares: np.ndarray) -> list[int]:
     """Return the classes to draw. Of two, which mirror each other, the rare one or the second."""
     if len(shares) > 2:
         return list(range(len(shares)))
-    return [int(shares.argmin()) if any_rare(shares) else 1]
+    return [int(shares.argmin()) if _any_rare(shares) else 1]
 
 
 def _bins(p: np.ndarray, bins: int, rare: bool) -> np.ndarray:

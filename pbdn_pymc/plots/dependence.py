@@ -66,9 +66,11 @@ def effects(
     title = quantity(response, labels[0] if len(shown) == 1 else None)
 
     ax = one_axes(ax)
-    scales[0].label(ax.xaxis)
+    for scale, axis in zip(scales, (ax.xaxis, ax.yaxis), strict=False):
+        scale.label(axis)
+        if scale.levels is not None and (count := nodes[scale.name].nunique()) > MOST_LEVELS:
+            axis.set_label_text(f"{axis.get_label_text()} ({MOST_LEVELS} of {count:,} categories)")
     if len(columns) == 2:
-        scales[1].label(ax.yaxis)
         _map(
             ax,
             at,

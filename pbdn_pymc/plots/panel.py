@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from pbdn_pymc.explain.response import made_up_rows, sample_of
-from pbdn_pymc.plots.calibration import any_rare
 from pbdn_pymc.plots.plane import MOST_POINTS, Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
 from pbdn_pymc.tables.targets import codes_among
@@ -44,7 +43,7 @@ def layer_panel(
         As in `decision_regions`.
     threshold : float, optional
         The probability that the polytope bounds, which a map also shows as a line. By default
-        0.5 or, if a class is rare, each class's share of y.
+        0.5, or the class's share of y if its probability hardly ever crosses 0.5.
     axes : array of Axes of shape (classes, 4), optional
 
     Returns
@@ -56,15 +55,12 @@ def layer_panel(
     mapped = len(used) <= 2
     plane = Plane.of(X, features, resolution if mapped else min(resolution, 2), model)
     codes = codes_among(model.classes_, y, len(plane.points))
-    shares = np.bincount(codes, minlength=len(model.classes_)) / len(codes)
-    levels = [0.5 if threshold is None else threshold] * len(shares)
-    if threshold is None and any_rare(shares):
-        levels = shares.clip(1e-6, 1 - 1e-6).tolist()
     rows = plane.grid if mapped else X
     with made_up_rows():
-        counted = {level: model.violations(rows, level, layer).to_numpy() for level in set(levels)}
-        broken = np.column_stack([counted[level][:, code] for code, level in enumerate(levels)])
         own = model.side_probabilities(rows, layer).to_numpy()
+        levels = _thresholds(own, codes) if threshold is None else [threshold] * own.shape[1]
+        counted = {level: model.violations(rows, level, layer).to_numpy() for level in set(levels)}
+    broken = np.column_stack([counted[level][:, code] for code, level in enumerate(levels)])
     hyperplanes, subtypes = model.subtypes(layer, merge=False, encoded=True), model.subtypes(layer)
     names = {column.place(plane.grid): column.name for column in used}
     centres = _centres(subtypes, plane, [names.get(place) for place in plane.places])
@@ -99,6 +95,13 @@ def layer_panel(
     for ax, title in zip(axes[0], titles, strict=True):
         ax.set_title(title)
     return axes
+
+
+def _thresholds(own: np.ndarray, codes: np.ndarray) -> list[float]:
+    """Choose for each class a probability that divides its values `own` (rows, classes)."""
+    shares = (np.bincount(codes, minlength=own.shape[1]) / len(codes)).clip(1e-6, 1 - 1e-6)
+    low, high = np.quantile(own, [0.02, 0.98], axis=0)
+    return np.where((low < 0.5) & (high > 0.5), 0.5, shares).tolist()
 
 
 def _rows_of(plane: Plane) -> Any:

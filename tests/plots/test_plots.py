@@ -226,6 +226,14 @@ def test_regions_of_a_rare_class_are_split_at_its_base_rate(rare):
     assert "probability of case" in ax.get_xlabel()
 
 
+def test_the_panel_draws_a_rare_classs_polytope_at_its_share(rare):
+    model, X, y = rare
+    share = np.mean(y == "case")
+    assert_allclose(
+        panel._thresholds(model.predict_proba(X), (y != "case") * 1), [share, 1 - share]
+    )
+
+
 def test_numbers_of_subtypes_at_one_place_do_not_cover_each_other():
     ax, plane = Figure().subplots(), Plane.of(np.array([[0, 0], [0.1, 0.1], [10, 10]]), None, 2)
     panel._number_points(ax, plane, np.full((5, 2), 5.0), np.arange(5))
