@@ -14,14 +14,15 @@ FEW_CELLS, FEW_ROWS = 2048, 10
 """So small an array goes through NumPy, so that predicting a few rows does not import numba."""
 
 
-def _is_small(values: np.ndarray) -> bool:
-    return values.size < FEW_CELLS or (len(values) <= FEW_ROWS and values.size < 32 * FEW_CELLS)
+def _is_small(values: np.ndarray, row_axis: int = 0) -> bool:
+    size = values.size
+    return size < FEW_CELLS or (values.shape[row_axis] <= FEW_ROWS and size < 128 * FEW_CELLS)
 
 
 def softplus(psi: np.ndarray) -> np.ndarray:
     """Return ln(1 + exp(psi)), which is never exactly zero."""
     psi = np.asarray(psi, dtype=np.float64)
-    if _is_small(psi):
+    if _is_small(psi, -1 if psi.ndim == 3 else 0):  # the joint network has (draws, units, rows)
         return np.logaddexp(0.0, np.maximum(psi, -300.0))
     from pbdn_pymc.kernels.elementary import fill_softplus
 

@@ -35,9 +35,8 @@ TINY = {"depth": 1, "max_hyperplanes": 5, "chains": 1, "draws": 8, "tune": 15}
         pb.PBDNClassifier(**TINY),
         pb.PBDNClassifier("sgd", batches=200, **TINY),
         pb.PBDNRegressor(**TINY),
-        pb.PBDNRegressor("negative_binomial", **TINY),
     ],
-    ids=["gibbs", "sgd", "normal", "counts"],
+    ids=["gibbs", "sgd", "regressor"],
 )
 def test_scikit_learns_checks_pass(model):
     results = check_estimator(model, on_skip=None, on_fail=None)

@@ -34,8 +34,8 @@ def test_predictions_and_intervals_are_those_of_the_draws(model):
     assert draws["row"].values.tolist() == X.index.tolist()
     assert_array_equal(draws["class"], model.classes_)
     assert_allclose(draws.mean(["chain", "draw"]), model.predict_proba(X), atol=1e-6)
-    ends = draws.quantile([0.1, 0.9], ["chain", "draw"]).transpose(..., "quantile")
-    assert_allclose(ends, model.predict_interval(X, 0.8), atol=0.03)
+    ends = draws.quantile([0.1, 0.9], ["chain", "draw"], method="weibull")
+    assert_allclose(ends.transpose(..., "quantile"), model.predict_interval(X, 0.8), atol=1e-5)
 
 
 def test_the_small_network_follows_the_posterior_more_closely_than_the_built_one(model):

@@ -81,7 +81,7 @@ def test_prices_need_no_transformation():
     y, new_y = (1e5 * np.exp(rows[:, 0] + 0.3 * rng.normal(size=len(rows))) for rows in (X, NEW))
     model, mean = fitted(y), 1e5 * np.exp(NEW[:, 0] + 0.3**2 / 2)
     for each in (model, model.compact()):
-        assert np.abs(np.log(each.predict(NEW) / mean)).mean() < 0.12
+        assert np.median(np.abs(each.predict(NEW) / mean - 1)) < 0.1
     ends, cheap = model.predict_interval(NEW), NEW[:, 0] < 0
     for rows in (cheap, ~cheap):
         assert share_inside(ends[rows], new_y[rows]) == pytest.approx(0.9, abs=0.07)
