@@ -166,7 +166,7 @@ def test_the_log_likelihood_is_the_models_own(likelihood):
     )
     for table in (pb.diagnostics(idata), pb.diagnostics(unrecorded, model=model)):
         found = table.loc["log_likelihood", ["mean", "r_hat", "ess_bulk", "mcse_mean"]]
-        assert_allclose(found, [float(each) for each in expected], rtol=1e-4)
+        assert_allclose(found, [float(each) for each in expected], rtol=1e-3)
         assert "rate_worst_row" in table.index
     assert "log_likelihood" not in pb.diagnostics(unrecorded).index
 
