@@ -6,12 +6,12 @@ import numpy as np
 from pymc.step_methods.state import DataClassState, dataclass_state
 
 from pbdn_pymc.kernels.chain import Chain, refresh
+from pbdn_pymc.kernels.count_moves import trade_and_turn
 from pbdn_pymc.kernels.counts import counts_sweep
 from pbdn_pymc.kernels.first_event import first_event_sweep
 from pbdn_pymc.kernels.hamiltonian import Tuning, make_tuning
-from pbdn_pymc.kernels.likelihood import BINARY, POISSON
+from pbdn_pymc.kernels.likelihood import BINARY
 from pbdn_pymc.kernels.rng_pointer import handle_of
-from pbdn_pymc.kernels.trade import trade_weights
 from pbdn_pymc.model.distributions import starting_coefficients
 from pbdn_pymc.optimise.whitening import random_directions
 from pbdn_pymc.sampling.binding import Binding
@@ -92,8 +92,8 @@ class Sweep(DataClassState):
 class FirstEventSweep(Sweep):
     """The default sweep.
 
-    If both r and beta are movable, the Hamiltonian move comes first. For Poisson counts, whose
-    hyperplanes overlap most, it follows a trade of weights between them.
+    If both r and beta are movable, the Hamiltonian move comes first. For counts, whose
+    hyperplanes overlap most, it follows the moves of `kernels.count_moves`.
     """
 
     tuning: Tuning
@@ -136,8 +136,8 @@ class FirstEventSweep(Sweep):
 
     def run(self, on: Binding, rng: np.random.Generator, warming: bool) -> int:
         shared = handle_of(rng), on.design, on.observed, self.chain, on.prior, on.movable
-        if self.leapfrogs and on.family == POISSON:
-            on.call(trade_weights, shared[0], on.observed, self.chain)
+        if self.leapfrogs and on.family != BINARY:
+            on.call(trade_and_turn, shared[0], on.design.columns, on.observed, self.chain, on.prior)
         with_events = self.done % self.events_every == 0
         options = self.tuning, self.leapfrogs, bool(warming), with_events
         active = on.call(first_event_sweep, *shared, *options)
