@@ -13,6 +13,8 @@ from scipy import stats
 
 import pbdn_pymc as pb
 from pbdn_pymc.kernels import design
+from pbdn_pymc.kernels.first_event import first_event_sweep
+from pbdn_pymc.sampling.binding import Binding
 
 POSITIVE = ("b", "gamma0", "c0")
 
@@ -29,7 +31,7 @@ def as_draw(point):
     return draw | same | {"beta": point["beta_raw"] * np.sqrt(draw["b"])[:, None]}
 
 
-def worst_score(case, advance, chains=160, length=32):
+def worst_score(case, advance, chains=160, length=32, still=()):
     """Return the largest gap from the joint prior, in standard errors."""
     rng = np.random.default_rng(0)
     direct = case.prior_draws(rng, 40_000)
@@ -41,7 +43,7 @@ def worst_score(case, advance, chains=160, length=32):
             draw, y = advance(draw, rng)
             visited.append(draw | {"y": y})
     trace = {name: np.array([each[name] for each in visited]) for name in visited[0]}
-    for name in starts:  # standing still would keep the prior too
+    for name in starts.keys() - still:  # standing still would keep the prior too
         assert np.mean(trace[name][1:] != trace[name][:-1]) > 0.25, name
     means = case.statistics(trace, trace["y"]).reshape(chains, length, -1).mean(axis=1)
     error = np.hypot(stats.sem(means), stats.sem(expected))
@@ -88,6 +90,17 @@ def test_the_sweep_keeps_the_joint_prior(name):
 @pytest.mark.parametrize("name", ["large_counts", "heavy_weights"])
 def test_it_does_without_the_hamiltonian_move(name):
     assert score_of(name, leapfrogs=0) < tiny.LIMIT
+
+
+@pytest.mark.parametrize("name", ["poisson", "negative_binomial"])
+def test_the_moves_for_counts_keep_the_joint_prior_on_their_own(name, monkeypatch):
+    advance, call = whole_sweep(CASES[name]), Binding.call
+
+    def without_the_sweep(on, kernel, *arguments):
+        return 0 if kernel is first_event_sweep else call(on, kernel, *arguments)
+
+    monkeypatch.setattr(Binding, "call", without_the_sweep)
+    assert worst_score(CASES[name], advance, still=POSITIVE) < tiny.LIMIT
 
 
 def test_the_counts_sweep_keeps_the_joint_prior():
