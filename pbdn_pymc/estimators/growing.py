@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -74,6 +74,7 @@ class ANREstimator(Explaining, TableEstimator):
         from pbdn_pymc.anr.pilot import WEIGHT_SCALES, PilotedFit
         from pbdn_pymc.anr.polish import polished
         from pbdn_pymc.estimators.progress import progress
+        from pbdn_pymc.threads import plain_interrupts
 
         check_options(self)
         interrupt, class_weight = None, getattr(self, "class_weight", None)
@@ -85,7 +86,7 @@ class ANREstimator(Explaining, TableEstimator):
             rows, outputs = self._rows(table)
             fit = PilotedFit(plan, scales, rows, rng)
             try:
-                with progress(self.progressbar, fit.most_epochs) as advance:
+                with plain_interrupts(), progress(self.progressbar, fit.most_epochs) as advance:
                     growth = fit.run(advance)
                 if self.inference == "map":
                     growth.descent.layers = polished(growth)
@@ -147,7 +148,7 @@ class ANREstimator(Explaining, TableEstimator):
     def _response_draws(self, matrix: Matrix, most: int | None = None) -> np.ndarray:
         """Return the class probabilities or the mean outcome as one draw, (1, rows, outputs)."""
         outputs = self.network_.predict(matrix)[None]
-        return softmax(outputs, axis=-1) if is_classifier(self) else outputs
+        return scipy.special.softmax(outputs, axis=-1) if is_classifier(self) else outputs
 
     def _average_row(self) -> np.ndarray:
         """Return the mean of the encoded training rows (features,)."""

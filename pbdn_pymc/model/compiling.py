@@ -41,14 +41,6 @@ def repeatable(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Compi
 
     def call(*arrays: np.ndarray) -> list[np.ndarray]:
         with calling:
-            try:
-                return function(*arrays)
-            except SystemError as error:
-                # Ctrl-C during compiled code is handled while numba returns its arrays. It then
-                # arrives as the cause of a SystemError.
-                cause: BaseException | None = error
-                while cause is not None and not isinstance(cause, KeyboardInterrupt):
-                    cause = cause.__cause__ or cause.__context__
-                raise cause or error from None
+            return function(*arrays)
 
     return call

@@ -195,12 +195,11 @@ def test_storage_does_not_change_the_fit(tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:The truncation is reached")  # so few steps prune little
 def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
     monkeypatch.setattr(batches, "HELD_CELLS", 2**17)
     table = np.random.default_rng(0).standard_normal((40_000, 100), np.float32)
-    model = sgd(depth=2, batches=300).fit(X, y)
+    model = sgd(depth=2, batches=1200).fit(X, y)
     tracemalloc.start()
     model.fit(table, table[:, 0] > 0)
     peak = tracemalloc.get_traced_memory()[1]
