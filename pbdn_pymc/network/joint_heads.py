@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 LIKELIHOODS = ("normal", "student_t", "poisson", "negative_binomial", "bernoulli", "categorical")
 COUNTS = ("poisson", "negative_binomial")
@@ -73,7 +73,7 @@ class JointHead:
             with np.errstate(over="ignore"):
                 return 1 / (1 + np.exp(np.concatenate([f, -f])))
         if self.likelihood == "categorical":
-            return special.softmax(f, axis=0)
+            return scipy.special.softmax(f, axis=0)
         if self.likelihood in COUNTS:
             return np.minimum(self.spread * np.exp(f.clip(-80, 80), dtype=float), self.ceiling)
         return self.centre + self.spread * f[:1].astype(float)
@@ -99,16 +99,20 @@ class JointHead:
         """Return the log-density (draws, rows) of outcomes y (rows,)."""
         if self.likelihood in CLASSES:
             logits = f if len(f) > 1 else np.concatenate([0 * f, f])
-            return special.log_softmax(logits.astype(float), axis=0)[y, :, np.arange(len(y))].T
+            return scipy.special.log_softmax(logits.astype(float), axis=0)[
+                y, :, np.arange(len(y))
+            ].T
         if self.likelihood not in COUNTS:
             return self._distribution(f, own, exposure).logpdf(y)
         mean = self.response(f)[0] * exposure
         # Written out, because SciPy gives no density to an outcome that is not whole.
-        common = special.xlogy(y, mean) - special.gammaln(y + 1)
+        common = scipy.special.xlogy(y, mean) - scipy.special.gammaln(y + 1)
         if self.likelihood == "poisson":
             return common - mean
         alpha = own["alpha"]
-        common += special.gammaln(y + alpha) - special.gammaln(alpha) + alpha * np.log(alpha)
+        common += (
+            scipy.special.gammaln(y + alpha) - scipy.special.gammaln(alpha) + alpha * np.log(alpha)
+        )
         return common - (y + alpha) * np.log(alpha + mean)
 
     def draw(
@@ -137,7 +141,9 @@ class JointHead:
         # The noise takes evenly spaced quantiles in a fixed shuffled order, the same for all rows.
         size = len(mean) * max(_NOISE_COPIES, int(np.ceil(20 / (1 - prob) / len(mean))))
         levels = (np.random.default_rng(0).permutation(size).reshape(len(mean), -1) + 0.5) / size
-        noise = special.stdtrit(own["nu"], levels) if "nu" in own else special.ndtri(levels)
+        noise = (
+            scipy.special.stdtrit(own["nu"], levels) if "nu" in own else scipy.special.ndtri(levels)
+        )
         outcomes = mean.T[..., None] + self._sigma(f, own).T[..., None] * noise
         return central(outcomes.reshape(-1, size), prob)
 
