@@ -17,6 +17,7 @@ from pbdn_pymc.network.architecture import Architecture
 from pbdn_pymc.options import check_count
 
 FIRST_WIDTH, LATER_WIDTH = 32, 16
+FIRST_C0 = 2.0
 
 
 class Outputs(OpFromGraph):
@@ -34,7 +35,9 @@ def starting_point(architecture: Architecture, rng: np.random.Generator) -> dict
     """Return typical scales, and random weights whose outputs are near zero."""
     raw = 0.5 * rng.standard_normal(architecture.n_weights)
     raw[architecture.blocks[-2].start :] *= 0.1
-    return {"log_scale": np.log([s.shape / s.rate for s in architecture.scales]), "raw": raw}
+    # A chain shrinks the output weights sooner than it grows them, so c0 starts low.
+    typical = [FIRST_C0 if s.name == "c0" else s.shape / s.rate for s in architecture.scales]
+    return {"log_scale": np.log(typical), "raw": raw}
 
 
 def declare_network(

@@ -135,18 +135,21 @@ class Architecture:
         return margins
 
     def _priors(self) -> Iterator[tuple[list[Scale], Scale | None]]:
-        """Yield the scales of each run of the blocks' inputs, with the scale that the run shares."""
+        """Yield the scales of each run of the blocks' inputs, with the scale that the run shares.
+
+        docs/deep-network.md lists the numbers. Saved models hold the scales in this order.
+        """
         units, count = self.unit_names, self.n_features
         for layer, block in enumerate(self.blocks[::2]):
             top = layer == len(self.widths)
             where, below = "output" if top else f"layer {layer}", units[: block.inputs]
             if top:
                 masses = [Scale(f"g[{unit}]", MASS / len(units), 1.0, 1) for unit in units]
-                yield masses, Scale("c0", 1.0, 1.0, -1)
+                yield masses, Scale("c0", 1.5, 0.02, -1)
             elif below:
                 own = [Scale(f"{where} from {unit}", 1.0, 1.0, -1) for unit in below]
                 yield own, Scale(f"{where} from units", 0.5, len(below) / 2, 1)
-            yield [Scale(f"{where} intercept", 1.0, 4.0, -1)], None
+            yield [Scale(f"{where} intercept", 2.0, 1.0 if top else 4.0, -1)], None
             own = [Scale(f"{where} from feature {v}", 1.0, 1.0, -1) for v in range(count)]
             yield own, Scale(f"{where} from features", 0.5, count / (0.5 if top else 8.0), 1)
             if self.ramps and (top or layer == 0):
@@ -155,7 +158,7 @@ class Architecture:
 
     @cached_property
     def _wired(self) -> tuple[tuple[Scale, ...], Wiring]:
-        units = [Scale(f"unit {unit}", 1.0, 1.0, -1) for unit in self.unit_names]
+        units = [Scale(f"unit {unit}", 1.5, 1.5, -1) for unit in self.unit_names]
         pairs = [(scale, group) for own, group in self._priors() for scale in own]
         scales = tuple(dict.fromkeys([*units, *(each for pair in pairs for each in pair if each)]))
         index = {scale: place for place, scale in enumerate([*scales, None])}

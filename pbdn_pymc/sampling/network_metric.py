@@ -9,7 +9,7 @@ import numpy as np
 from pbdn_pymc.kernels.trajectory import Geometry
 from pbdn_pymc.network.architecture import Wiring
 
-ANCHOR_SPREAD = 0.35
+ANCHOR_SPREAD = 0.45
 """The standard deviation of an anchor about the logarithm of its scale."""
 
 RANK = 48

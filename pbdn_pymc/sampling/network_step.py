@@ -164,6 +164,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
         site, move, tuning = self.sites[index], self._moves[index], self.tunings[index]
         likelihood = self._density.of(index, point, [each.outputs for each in self._moves])
         state = site.read(point, self._density.given(index, point), self.rng)
+        if not self.tune:
+            tuning.step = min(tuning.step, tuning.smoothed_step)
         leapfrogs = self.leapfrogs or math.ceil(min(TRAJECTORY_TIME / tuning.step, MOST_LEAPFROGS))
         if self.tune:  # the metric knows little until the fit is fair, so the first ones are short
             leapfrogs = min(leapfrogs, 4 + 2 * tuning.age)

@@ -24,6 +24,9 @@ from pbdn_pymc.threads import run_jobs
 
 CHAINS, DRAWS, TUNE = 2, 50, 30
 LEAPFROGS, TRAJECTORIES = 24, 2
+LONG, GROWTH = 5000, 5
+"""A chain on more than LONG rows warms up on samples of them, each GROWTH times the last."""
+
 DEPTHS = (2, 3)
 """The joint network is as deep as the built one, within these limits."""
 
@@ -39,8 +42,20 @@ def _template(likelihood: str, outputs: int, thread: int) -> tuple[pm.Model, Net
             model.register_data_var(each)
         f = declare_network(X, ["x0"], Architecture(1, (1,), outputs), "float64")
         declare_outcomes(f, Outcomes(JointHead(likelihood, outputs), *data))
-    options = {"leapfrogs": LEAPFROGS, "trajectories": TRAJECTORIES}
-    return model, NetworkStep(model.free_RVs, model=model, **options)
+    return model, NetworkStep(model.free_RVs, model=model, target_accept=0.85)
+
+
+def _stages(n_rows: int, draws: int, tune: int) -> list[tuple[int, int, int, int, int]]:
+    """Return the rows, draws, tune, leapfrogs and trajectories of each stage of a chain.
+
+    A step costs time in proportion to the rows, while more rows leave less to be uncertain about.
+    So a long table gets shorter moves, from a start that is already close.
+    """
+    if n_rows <= LONG:
+        return [(n_rows, draws, tune, LEAPFROGS, TRAJECTORIES)]
+    leapfrogs = LEAPFROGS if n_rows <= GROWTH * LONG else LEAPFROGS // 2
+    earlier = _stages(n_rows // GROWTH, 1, tune + tune // 4)
+    return [*earlier, (n_rows, draws, -(-tune // 2), leapfrogs, 1)]
 
 
 def _chain(
@@ -64,10 +79,18 @@ def _chain(
         if advance is not None:
             advance("Sampling the joint network")
 
+    order = rng.permutation(len(X))
     try:
-        for name, values in data.items():
-            model[name].set_value(np.asarray(values, model[name].dtype), borrow=True)
-        return run_chain(model, step, start, draws=draws, tune=tune, seed=rng, advance=report)
+        for size, kept, warm_up, *moves in _stages(len(X), draws, tune):
+            rows = order[:size] if size < len(X) else slice(None)
+            for name, values in data.items():
+                model[name].set_value(np.asarray(values[rows], model[name].dtype), borrow=True)
+            step.leapfrogs, step.trajectories = moves
+            trace = run_chain(
+                model, step, start, draws=kept, tune=warm_up, seed=rng, advance=report
+            )
+            start = {name: values[-1] for name, values in trace.values.items()}
+        return trace
     finally:
         step.setup_chain(None, 0, 0)
         for name in data:

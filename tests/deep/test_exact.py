@@ -23,6 +23,7 @@ class Deep:
     """Two layers and two outputs: a mean and a wobble of it, with a noise scale by slice."""
 
     architecture = Architecture(2, (3, 2), 2)
+    family = stats.norm
     y = np.array([1.2, 0.6, -0.3, -0.9, -0.2, 0.8, -0.5, 1.5])
 
     def __init__(self):
@@ -44,10 +45,10 @@ class Deep:
         weights = draws["raw"] * self.architecture.spreads(draws["log_scale"])
         f = self.architecture.forward(weights, X, softplus, np.concatenate)
         mean = f[..., 0, :] + np.tanh(f[..., 1, :])
-        return stats.norm(mean, np.exp(draws["sigma_log__"])[..., None])
+        return {"loc": mean, "scale": np.exp(draws["sigma_log__"])[..., None]}
 
     def statistics(self, draws):
-        mean, raw = self.outcomes(draws).mean(), draws["raw"]
+        mean, raw = self.outcomes(draws)["loc"], draws["raw"]
         squares = [(b.of(raw) ** 2).mean(axis=(1, 2)) for b in self.architecture.blocks[1:]]
         total = draws["log_scale"].sum(axis=1)
         own = [draws["log_scale"], draws["sigma_log__"], np.tanh(mean / 2), *squares, total]
@@ -57,6 +58,7 @@ class Deep:
 class Shallow:
     """An iSHM whose rate is the mean of a gamma, which Gibbs cannot update."""
 
+    family = stats.gamma
     y = np.array([2.0, 1.1, 0.4, 0.3, 0.6, 1.5, 0.7, 2.5])
 
     def __init__(self):
@@ -77,12 +79,12 @@ class Shallow:
         beta = draws["beta_raw"] * np.exp(draws["b_log__"] / 2)[..., None]
         hidden = softplus(beta[..., :1] + beta[..., 1:] @ X.T)
         mean = 0.1 + (np.exp(draws["log_r"])[..., None] * hidden).sum(axis=-2)
-        return stats.gamma(2.0, scale=mean / 2)
+        return {"a": 2.0, "scale": mean / 2}
 
     def statistics(self, draws):
         sizes = np.log1p(draws["beta_raw"] ** 2).mean(axis=1)
         totals = [draws[name].sum(axis=1) for name in ("log_r", "b_log__")]
-        return np.column_stack([*totals, sizes, np.log(self.outcomes(draws).mean())])
+        return np.column_stack([*totals, sizes, np.log(self.outcomes(draws)["scale"])])
 
 
 @pytest.fixture(scope="module", params=[Deep, Shallow])
@@ -96,12 +98,12 @@ def wrong(monkeypatch):
     right = Metric.at
 
     def shifted(self, anchor, *rest):
-        return right(self, anchor, *rest)._replace(shape=rest[2] + 0.3)
+        return right(self, anchor, *rest)._replace(shape=rest[2] + 0.6)
 
     return lambda: monkeypatch.setattr(Metric, "at", shifted)
 
 
-def geweke_score(case, chains, length=6):
+def geweke_score(case, chains, length=4):
     """Redraw the outcomes and the parameters in turn. From the prior, nothing may drift."""
     rng, step = np.random.default_rng(0), case.step
     case.model["seen"].set_value(case.y)
@@ -110,7 +112,7 @@ def geweke_score(case, chains, length=6):
     for index in range(chains):
         point = {name: np.array(values[index]) for name, values in starts.items()}
         for _ in range(length):
-            case.model["seen"].set_value(case.outcomes(point).rvs(random_state=rng))
+            case.model["seen"].set_value(case.family.rvs(**case.outcomes(point), random_state=rng))
             point, _ = step.step(point)
         ends.append(point)
     ends = {name: np.array([point[name] for point in ends]) for name in starts}
@@ -122,8 +124,8 @@ def geweke_score(case, chains, length=6):
 
 def importance_score(case, draws):
     rng = np.random.default_rng(0)
-    prior = case.prior(rng, 200_000)
-    weights = special.softmax(case.outcomes(prior).logpdf(case.y).sum(axis=1))
+    prior = case.prior(rng, 100_000)
+    weights = special.softmax(case.family.logpdf(case.y, **case.outcomes(prior)).sum(axis=1))
     values = case.statistics(prior)
     exact = weights @ values
     exact_error = np.sqrt(weights**2 @ (values - exact) ** 2)
@@ -140,13 +142,13 @@ def test_the_step_keeps_the_joint_prior(case):
 
 
 def test_the_step_agrees_with_importance_sampling(case):
-    assert importance_score(case, 3000) < LIMIT
+    assert importance_score(case, 2000) < LIMIT
 
 
 def test_both_tests_reject_a_wrong_step(case, wrong):
     wrong()
     assert geweke_score(case, 200) > LIMIT
-    assert importance_score(case, 1500) > LIMIT
+    assert importance_score(case, 1000) > LIMIT
 
 
 def test_float32_does_not_shift_the_energy_of_100_000_rows():

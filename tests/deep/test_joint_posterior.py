@@ -25,7 +25,9 @@ HEADS = [
 def made_up(head, draws=100):
     rng, inputs = np.random.default_rng(1), joint_inputs(X)
     architecture = JointPosterior((3, 2), inputs, head, None, {}, {}).architecture
-    log_scale = np.tile(starting_point(architecture, rng)["log_scale"], (1, draws, 1))
+    log_scale = -0.5 * architecture.wiring.power + np.tile(
+        starting_point(architecture, rng)["log_scale"], (1, draws, 1)
+    )
     raw = 0.3 * rng.normal(size=(1, draws, architecture.n_weights))
     own = {each.free: rng.normal(-1, 0.1, (1, draws)) for each in head.parameters.values()}
     weights = raw * architecture.spreads(log_scale)

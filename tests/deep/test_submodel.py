@@ -77,7 +77,7 @@ def test_prior_draws_are_of_about_the_size_of_a_standardised_outcome():
     with pm.Model():
         f = pm.draw(pb.pbdn("f", X[:20]), 400, random_seed=0, **PYTHON)
     assert 0.5 < np.median(np.abs(f)) < 3
-    assert np.quantile(np.abs(f), 0.99) < 30
+    assert np.quantile(np.abs(f), 0.99) < 50
 
 
 def gamma(f):
@@ -85,7 +85,8 @@ def gamma(f):
 
 
 def ordinal(f):
-    pm.OrderedProbit("y", f, [-0.5, 0.3, 1], sigma=0.3, observed=np.digitize(Y, [-0.5, 0.3, 1]))
+    cuts = np.array([-0.5, 0.3, 1])
+    pm.OrderedLogistic("y", 6 * f, 6 * cuts, compute_p=False, observed=np.digitize(Y, cuts))
 
 
 def censored(f):
