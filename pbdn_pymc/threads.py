@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
@@ -29,7 +30,14 @@ def plain_interrupts() -> Iterator[None]:
 def on_one_thread(job: Callable[..., Any], *arguments: Any) -> Any:
     """Run a job with BLAS on one thread, since it rounds differently on each number of them."""
     with _libraries().limit(limits=1), plain_interrupts():
-        return job(*arguments)
+        return job(*map(_aligned, arguments))
+
+
+def _aligned(value: Any) -> Any:
+    """Copy an array, or a named tuple's, that Dask has left unaligned. PyTensor refuses those."""
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(_aligned, value))
+    return value.copy("K") if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
 def run_jobs(jobs: Iterable[tuple], n_jobs: int | None) -> list[Any]:

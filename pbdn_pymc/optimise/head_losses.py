@@ -7,7 +7,7 @@ the hidden units (rows, width), and each row's slope in that vector (rows, free 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
 from pbdn_pymc.network.heads import Linear, NoisyOr, pool
 from pbdn_pymc.network.machine import probability
@@ -21,6 +21,9 @@ class CrossEntropy:
 
     Each side's own cross-entropy counts `sides` times, and that of the pooled probabilities
     `pooled` times. The free numbers are ln r and the logit of the trust.
+
+    `claims` (rows, width), if given, is the part of each row that each unit should go on
+    explaining. It adds the divergence of the units' shares of their sides from those parts.
     """
 
     start: NoisyOr
@@ -28,6 +31,7 @@ class CrossEntropy:
     weights: np.ndarray  # (rows, 1)
     sides: float
     pooled: float
+    claims: np.ndarray | None = None
 
     def vector(self) -> np.ndarray:
         """Return the free numbers of the starting head."""
@@ -59,8 +63,13 @@ class CrossEntropy:
                 shared = missed.sum(axis=1, keepdims=True) / moves.sum(axis=1, keepdims=True)
                 by_rate += self.pooled * (moves * shared - missed) / own
         by_hidden = (head.weights.T @ (self.weights * by_rate).T).T
+        loss = float((self.weights.T @ losses).sum())
+        if self.claims is not None:
+            expected = head.shares(hidden) * (self.claims @ (head.owners[:, None] == head.owners))
+            loss += float(rel_entr(self.claims, expected + 1e-300).sum())
+            by_hidden += (expected - self.claims) / hidden
         np.multiply(by_hidden, hidden, out=by_vector[:, :-1])
-        return float((self.weights.T @ losses).sum()), by_hidden, by_vector
+        return loss, by_hidden, by_vector
 
 
 @dataclass(frozen=True)

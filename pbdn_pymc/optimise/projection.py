@@ -24,6 +24,10 @@ MACHINE_PENALTY, NETWORK_PENALTY = (0.02, 3.0), (0.1, 1.5)
 EXPLAINING_WEIGHT = 0.03
 """Heads and sides that only explain count this much in the loss, beside the prediction's 1."""
 
+SHARES_WEIGHT = 0.01
+"""The first layer's units pay this much for trading rows. Many divisions of a class predict
+equally well, and without it the subtypes drift from those that the posterior found."""
+
 PRICE = 1.0
 """A hyperplane of a single machine stays if it saves this many nats."""
 
@@ -190,7 +194,11 @@ def project(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarr
             counts = column / variance * (1.0 if predicts else EXPLAINING_WEIGHT)
             losses.append(Deviance(head, target, counts, hidden.mean(axis=0)))
         else:
-            losses.append(CrossEntropy(head, target, column, EXPLAINING_WEIGHT, float(predicts)))
+            claims = None
+            if head is start.heads[0]:
+                claims = SHARES_WEIGHT * head.shares(hidden) * (target * column)[:, head.owners]
+            pooled = float(predicts)
+            losses.append(CrossEntropy(head, target, column, EXPLAINING_WEIGHT, pooled, claims))
     network = _minimised(Objective(start.layers, losses, X), *NETWORK_EFFORT)[0]
     is_quantity = isinstance(start.heads[-1], Linear)
     return network if is_quantity else _busiest_first(network, X, target * column)

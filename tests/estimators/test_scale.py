@@ -47,13 +47,9 @@ def serial():
     return deep(n_jobs=1).fit(X, Y)
 
 
-def test_two_processes_give_what_one_gives(serial):
-    assert_same(deep(n_jobs=2).fit(X, Y), serial)
-
-
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
-def test_other_backends_give_the_same(serial, backend):
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+def test_two_workers_give_what_one_gives(serial, backend):
     with joblib.parallel_config(backend=backend):
         assert_same(deep(n_jobs=2).fit(X, Y), serial)
 
@@ -206,10 +202,10 @@ def test_a_table_beyond_a_limit_is_refused_before_any_work(
     inference, shape, n_classes, message, monkeypatch
 ):
     monkeypatch.setattr(Search, "grow", lambda *_: pytest.fail("The fit began."))
+    places = np.arange(shape[0])
+    distinct_rows = sparse.csr_array((places + 1.0, (places, 0 * places)), shape)
     with pytest.raises(ValueError, match=message):
-        pb.PBDNClassifier(inference).fit(
-            sparse.eye_array(*shape, format="csr"), np.arange(shape[0]) % n_classes
-        )
+        pb.PBDNClassifier(inference).fit(distinct_rows, places % n_classes)
 
 
 @pytest.mark.parametrize("method", ["predict_proba", "predict_interval"])

@@ -39,7 +39,7 @@ def network(head, noise=0.0):
 def test_the_gradient_is_the_slope_of_the_loss(head):
     start, target, weights = network(head, 0.3), network(head).mean(X), WEIGHTS[:, None]
     loss = (
-        CrossEntropy(head, target, weights, sides=0.3, pooled=1.0)
+        CrossEntropy(head, target, weights, sides=0.3, pooled=1.0, claims=weights * [1, 2, 3, 4])
         if isinstance(head, NoisyOr)
         else Deviance(head, target, weights / target.var(), np.ones(4))
     )

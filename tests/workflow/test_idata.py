@@ -89,7 +89,7 @@ def test_errors_name_their_cause(moons, monkeypatch):
         model.idata(y=y)
     with pytest.raises(ValueError, match="X has 200 rows, but y has 5"):
         model.idata(X=X, y=y[:5])
-    with pytest.raises(ValueError, match="y holds 1, but the classes are"):
+    with pytest.raises(ValueError, match="y holds 1, which is not in classes_"):
         model.idata(X=X, y=[1] * len(X))
     with pytest.raises(ValueError, match="before compact"):
         model.compact().idata()

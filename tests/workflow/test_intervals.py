@@ -9,6 +9,8 @@ from pbdn_pymc.network.layers import Layer
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.network.stack import Stack
 
+UNREFINED = {"refine": False, "n_networks": 1, "draws": 50, "tune": 25}
+
 
 def interval_of(*own):
     """Return the 90% intervals of logistic sides that give these probabilities everywhere."""
@@ -44,17 +46,17 @@ def test_intervals_are_nested_round_the_prediction(moons):
     assert (wide[..., 0] <= p).all() and (p <= wide[..., 1]).all()
 
 
-def test_intervals_cover_a_logistic_truth_at_about_their_level():
+def test_unrefined_intervals_cover_a_logistic_truth_at_about_their_level():
     levels, covered = (0.5, 0.9), []
-    for seed in range(10):
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(400, 4))
         p = expit(X @ rng.normal(size=4))
-        model = pb.PBDNClassifier(depth=1, random_state=seed)
+        model = pb.PBDNClassifier(depth=1, random_state=seed, **UNREFINED)
         model.fit(X[:200], rng.random(200) < p[:200])
         ends = [model.predict_interval(X[200:], level)[:, 1].T for level in levels]
         covered.append([np.mean((low <= p[200:]) & (p[200:] <= high)) for low, high in ends])
     error = np.std(covered, axis=0, ddof=1) / np.sqrt(len(covered))
-    assert (error < 0.07).all()
-    # The prior is not the one that made the truths, so the aim is a band of 5 points.
+    assert (error < 0.06).all()
+    # Two sides' draws are mixed, so the aim is a band of 5 points and not the level itself.
     assert (np.abs(np.mean(covered, axis=0) - levels) < 0.05 + 2 * error).all()
