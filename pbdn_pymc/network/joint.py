@@ -150,7 +150,7 @@ class JointPosterior:
             "widths": list(self.widths),
             "likelihood": head.likelihood,
             "outputs": head.outputs,
-            "units": np.array([head.centre, head.spread, head.ceiling]),
+            "units": np.array([head.centre, head.spread, head.ceiling, head.floor]),
             "inputs": asdict(self.inputs),
             "weights": self.weights,
             "hyperparameters": self.hyperparameters,

@@ -56,6 +56,7 @@ class JointHead:
     centre: float = 0.0
     spread: float = 1.0
     ceiling: float = np.inf  # of a count's mean: an exponential must not be extrapolated far
+    floor: float = -np.inf  # of a quantity's mean and of its intervals
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -76,7 +77,7 @@ class JointHead:
             return scipy.special.softmax(f, axis=0)
         if self.likelihood in COUNTS:
             return np.minimum(self.spread * np.exp(f.clip(-80, 80), dtype=float), self.ceiling)
-        return self.centre + self.spread * f[:1].astype(float)
+        return np.maximum(self.centre + self.spread * f[:1].astype(float), self.floor)
 
     def _sigma(self, f: np.ndarray, own: Parameters) -> np.ndarray:
         return own["sigma"] * (np.exp(NOISE_GAIN * f[1].clip(-30, 30)) if len(f) > 1 else 1.0)
@@ -145,7 +146,7 @@ class JointHead:
             scipy.special.stdtrit(own["nu"], levels) if "nu" in own else scipy.special.ndtri(levels)
         )
         outcomes = mean.T[..., None] + self._sigma(f, own).T[..., None] * noise
-        return central(outcomes.reshape(-1, size), prob)
+        return np.maximum(central(outcomes.reshape(-1, size), prob), self.floor)
 
 
 def central(draws: np.ndarray, prob: float) -> np.ndarray:

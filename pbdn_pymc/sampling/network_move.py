@@ -125,7 +125,6 @@ class NetworkMove:
             self._particle,
         )
         geometry, energy = self._start(state, metric, rng.standard_normal(len(state.log_scales)))
-        self._keep(metric)
         normal = rng.standard_normal(len(particle.position)) * (geometry.spread > 0)
         particle.momentum[:] = metric.momentum(geometry, normal)
         before = energy - likelihood.value(particle.outputs) + normal @ normal / 2

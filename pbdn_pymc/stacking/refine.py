@@ -103,7 +103,11 @@ def _head(likelihood: str, y: np.ndarray, exposure: np.ndarray) -> JointHead:
     head = head_for(likelihood, y, exposure)
     if likelihood in COUNTS:
         return replace(head, ceiling=max(quantiles(y / exposure, 1.0).item(), 2 * head.spread))
-    return head if likelihood in CLASSES else replace(head, outputs=2)
+    if likelihood in CLASSES:
+        return head
+    # A target that is never negative and has a long upper tail is an amount, such as a price.
+    is_amount = y.min() >= 0 and np.mean((y - head.centre) ** 3) > head.spread**3
+    return replace(head, outputs=2, floor=0.0 if is_amount else -np.inf)
 
 
 def _whole(X: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, Outcomes]:
