@@ -181,9 +181,8 @@ def _log_likelihood(idata: xr.DataTree, model: pm.Model | None, asked: bool) -> 
         quiet = {"extend_inferencedata": False, "progressbar": False}
         terms = pm.compute_log_likelihood(idata, model=model, **quiet)
     ordered = [each.transpose("chain", "draw", ...).values for each in terms.values()]
-    return (
-        sum(each.reshape(*each.shape[:2], -1).sum(axis=-1) for each in ordered) if terms else None
-    )
+    totals = [each.reshape(*each.shape[:2], -1).sum(axis=-1) for each in ordered]
+    return np.sum(totals, axis=0) if totals else None
 
 
 def predictions_disagree(idata: xr.DataTree, model: pm.Model) -> bool:

@@ -51,7 +51,7 @@ class Submodel:
         return first, second.transpose(*(dim for dim in first.dims if dim in second.dims), ...)
 
     def _labels(self, dim: str) -> list[str]:
-        return [str(each) for each in self.idata["posterior"][self.prefix + dim].values]
+        return [str(each) for each in self.idata["posterior"].dataset[self.prefix + dim].values]
 
     @property
     def features(self) -> list[str]:

@@ -30,11 +30,11 @@ from pbdn_pymc.kernels.variates import (
 
 
 class Events(NamedTuple):
-    """Entry j says that hyperplane `cause[j]` had `count[j]` events on row `row[j]`."""
+    """Entry j says that hyperplane `cause[j]` had `number[j]` events on row `row[j]`."""
 
     row: np.ndarray
     cause: np.ndarray
-    count: np.ndarray
+    number: np.ndarray
 
 
 @kernel
@@ -112,6 +112,6 @@ def events_of(events: Events, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of hyperplane k's events, and their counts. A row may appear twice."""
     rows, counts, used = np.empty(events.row.size, np.int64), np.empty(events.row.size), 0
     for j in range(rows.size):
-        rows[used], counts[used] = events.row[j], events.count[j]
+        rows[used], counts[used] = events.row[j], events.number[j]
         used += events.cause[j] == k
     return rows[:used], counts[:used]

@@ -217,7 +217,7 @@ def first_event_sweep(
     time, events = draw_events(rng, observed, r, chain.soft)
     totals, exposure, slots = filled(size, 0.0), filled(size, 0.0), np.empty(size, np.int64)
     for j in range(events.row.size):
-        totals[events.cause[j]] += events.count[j]
+        totals[events.cause[j]] += events.number[j]
     total_time, active = 0.0, 0
     for i in range(time.size):
         total_time += time[i]
@@ -227,7 +227,7 @@ def first_event_sweep(
             load = _EVENT_LOAD * totals[k] + r[k] * total_time
             _update(rng, design, chain, k, (time, rows, counts), totals[k], load, prior, movable)
         elif movable.beta and rng.random() < RENEWAL_SHARE:
-            given = (time, events.row[:0], events.count[:0])
+            given = (time, events.row[:0], events.number[:0])
             _renew(rng, design.columns, chain, k, given, prior, movable)
         slots[k] = k
         active += totals[k] > 0.0

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from numba import typeof
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant, Variable
@@ -84,16 +85,13 @@ class Binding:
         self._X, y = checked_rows(evaluate(site.X)), model.rvs_to_values[site.observed]
         if self.family == BINARY and made_by(y, Cast):
             y = y.owner.inputs[0]  # PyMC's cast would turn a label of 0.7 into 0
-        y, (index, factor), dispersion = evaluate(y), site.product, site.likelihood.dispersion
-        if index is None and not site.varies:
+        y, (rows, factor), dispersion = evaluate(y), site.product, site.likelihood.dispersion
+        if rows is None and not site.varies:
             index, factor, dispersion = np.arange(len(self._X)), 1.0, evaluate(dispersion)
         else:
-            wanted = [site.X.shape[0] if index is None else index, factor, dispersion]
-            found = AtPoint(model, model.replace_rvs_by_values(wanted), mode="FAST_COMPILE")(point)
-            index, factor, dispersion = (
-                np.arange(found[0]) if index is None else found[0],
-                *found[1:],
-            )
+            wanted = [pt.arange(site.X.shape[0]) if rows is None else rows, factor, dispersion]
+            function = AtPoint(model, model.replace_rvs_by_values(wanted), mode="FAST_COMPILE")
+            index, factor, dispersion = function(point)
         try:
             self._index = np.broadcast_to(index, y.shape).ravel()
         except ValueError:

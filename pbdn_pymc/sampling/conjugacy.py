@@ -60,7 +60,7 @@ class Site:
         """Whether the rate itself feeds a `BernoulliPoisson` without weights."""
         weights = plain(self.likelihood.weights)
         unweighted = isinstance(weights, Constant) and (weights.data == 1).all()
-        return self.likelihood.family == BINARY and self.product.index is None and unweighted
+        return self.likelihood.family == BINARY and self.product.rows is None and unweighted
 
     @property
     def varies(self) -> bool:

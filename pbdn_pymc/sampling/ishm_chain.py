@@ -64,8 +64,8 @@ def sample_chain(
         step = Gibbs(model=model, **gibbs)
         values, stats = run_chain(model, step, start, draws=draws, tune=tune, seed=seed)
     finally:
-        for name, value in NO_ROWS.items():
-            model[name].set_value(value)
+        for name, nothing in NO_ROWS.items():
+            model[name].set_value(nothing)
 
     def positive(name: str, shape: tuple[int, ...]) -> np.ndarray:
         if isinstance(getattr(prior, name), tuple):

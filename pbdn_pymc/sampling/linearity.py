@@ -102,9 +102,9 @@ def _negative_binomial_mean(alpha: Variable, p: Variable) -> Variable | None:
 
 
 class Product(NamedTuple):
-    """A mean that equals rate[index] * factor. `index` is None if the mean is the rate itself."""
+    """A mean that equals rate[rows] * factor. `rows` is None if the mean is the rate itself."""
 
-    index: Variable | None
+    rows: Variable | None
     factor: Variable
 
 

@@ -1,5 +1,6 @@
 """The two sweeps. Each holds all that a chain carries from one draw to the next."""
 
+from dataclasses import field
 from typing import Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class Sweep(DataClassState):
 
     chain: Chain
     written: dict[str, bytes] | None = None  # the fingerprint of the point that `chain` matches
-    ridge_steps: np.ndarray | None = None
+    ridge_steps: np.ndarray = field(default_factory=lambda: np.empty(0))
     done: int = 0  # sweeps so far
 
     def read(self, on: Binding, point: Point) -> None:
