@@ -14,10 +14,19 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from joblib import dump, load
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
@@ -39,6 +48,12 @@ for _ in range(2):
     model.fit(*data)
     print(now() - started)
 """
+
+
+def best(job: Callable[..., Any], *arguments: Any, repeats: int = 4) -> float:
+    """Return the least of a few timings, after a call that loads whatever the job needs."""
+    job(*arguments)
+    return min(seconds(job, *arguments) for _ in range(repeats))
 
 
 def peak_megabytes(job: Callable[..., Any], *arguments: Any) -> float:
@@ -79,13 +94,43 @@ def sweep(data: Path) -> Rows:
         yield name, 1e9 * each / active / len(split.y), "gamma variate, ns", 1e9 * variate
 
 
+def leapfrog_seconds(X: np.ndarray, y: np.ndarray) -> float:
+    """Return the time of one gradient in `NetworkStep`, with all that the step does round it."""
+    model, leapfrogs = pb.pbdn_model(X, y, likelihood="bernoulli"), 128 if len(y) < 10**4 else 32
+    step, point = pb.NetworkStep(model=model, leapfrogs=leapfrogs, rng=0), model.initial_point()
+    step.tunings[0].step = 1e-4  # so that no trajectory is cut short
+    step.stop_tuning()
+    return best(step.step, point) / leapfrogs
+
+
+def gradient(data: Path) -> Rows:
+    for name, n_rows in (("waveform", 400), ("ijcnn1", 15_000)):
+        split = next(splits(data, name))
+        X, y = split.X_test[:n_rows], split.y_test[:n_rows]
+        X = (X - X.mean(axis=0)) / (X.std(axis=0) + 1e-9)
+        rng, size = np.random.default_rng(0), X.shape[1] + 1
+        nodes = rng.standard_normal((size + 48, n_rows), np.float32)
+        shapes = ((32, size), (16, size + 32), (1, size + 48))
+        weights = [0.1 * rng.standard_normal(shape, np.float32) for shape in shapes]
+        alone = best(products_and_softplus, weights, nodes, size, repeats=50)
+        yield f"{n_rows} rows", leapfrog_seconds(X, y), "NumPy's products and softplus", alone
+
+
+def products_and_softplus(weights: list[np.ndarray], nodes: np.ndarray, features: int) -> None:
+    for matrix in weights:
+        margins = matrix @ nodes[: matrix.shape[1]]
+        if len(matrix) > 1:
+            np.log(1 + np.exp(margins))
+        margins @ nodes[: matrix.shape[1]].T
+        matrix[:, features:].T @ margins
+
+
 def rows(data: Path) -> Rows:
     many, few = simulated(50_000, 10), simulated(5_000, 10)
     (slow, wide), (quick, narrow) = sweeps(*many, 300, 200), sweeps(*few, 300, 2000)
     yield "sweep, 50,000 rows", slow, "5,000", quick
     yield "active hyperplanes, 50,000 rows", wide, "5,000", narrow
-    large, small = (peak_megabytes(sweeps, *each, 10, 10) for each in (many, few))
-    yield "megabytes, 50,000 rows", large, "5,000", small
+    yield "leapfrog, 50,000 rows", leapfrog_seconds(*many), "5,000", leapfrog_seconds(*few)
 
 
 def sgd(data: Path) -> Rows:
@@ -97,14 +142,49 @@ def sgd(data: Path) -> Rows:
     yield "megabytes, 1,000,000 rows", peak_megabytes(fit, X, y), "the data", X.nbytes / 1e6
 
 
+def long(data: Path) -> Rows:
+    with np.load(data / "ijcnn1.npz") as file:
+        X, y = file["X"].astype(float), file["y"]
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [120_000])
+    models = build("gibbs", 0), build("boosting", 0)
+    models[0].fit(X[train[:100]], y[train[:100]])
+    ours, theirs = (seconds(model.fit, X[train], y[train]) for model in models)
+    yield "fit, 120,000 rows", ours, "boosting", theirs
+    ours, theirs = (log_loss(y[test], model.predict_proba(X[test])) for model in models)
+    yield "log-loss", ours, "boosting", theirs
+
+
 def prediction(data: Path) -> Rows:
-    for name in ("banana", "waveform", "image"):
-        split = next(splits(data, name))
-        X = np.resize(split.X_test, (100_000, split.X.shape[1]))
-        small = build("gibbs", 0).fit(split.X, split.y).compact()
-        ours = float(np.median([seconds(small.predict_proba, X) for _ in range(5)]))
-        for peer in ("forest", "svm"):
-            yield name, ours, peer, seconds(build(peer, 0).fit(split.X, split.y).predict_proba, X)
+    """Every model reads the same frame, the peers through a scikit-learn encoder."""
+    for name in ("credit_data", "OJ"):
+        X = pd.read_parquet(data / "tables" / "binary" / f"{name}.parquet")[:1500]
+        y, many = X.pop("target"), X.sample(100_000, replace=True, random_state=0)
+        encoder = make_column_transformer(
+            (SimpleImputer(), make_column_selector(dtype_include="number")),
+            remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        )
+        logistic, forest = (
+            make_pipeline(clone(encoder), build(each, 0)).fit(X, y)
+            for each in ("logistic", "forest")
+        )
+        model = build("gibbs", 0).fit(X, y)
+        calls = {
+            "compact": (model.compact().predict_proba, "logistic", logistic),
+            "predict_proba": (model.predict_proba, "forest", forest),
+            "predict_interval": (model.predict_interval, "forest", forest),
+        }
+        for (call, (ours, label, peer)), table in product(calls.items(), (X[:1], many)):
+            case = f"{name}, {call}, {len(table):,} rows"
+            yield (
+                case,
+                best(ours, table, repeats=2),
+                label,
+                best(peer.predict_proba, table, repeats=2),
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            mine, theirs = Path(folder, "model.nc"), Path(folder, "forest.joblib")
+            yield f"{name}, save", best(pb.save, model, mine), "forest", best(dump, forest, theirs)
+            yield f"{name}, load", best(pb.load, mine), "forest", best(load, theirs)
 
 
 def cores(data: Path) -> Rows:
@@ -128,7 +208,10 @@ def cold_start(data: Path) -> Rows:
         yield case, float(first), "cached on disk", float(second)
 
 
-MEASURES = {each.__name__: each for each in (sweep, rows, sgd, prediction, cores, cold_start)}
+MEASURES = {
+    each.__name__: each
+    for each in (sweep, gradient, rows, sgd, long, prediction, cores, cold_start)
+}
 
 
 def main() -> None:
