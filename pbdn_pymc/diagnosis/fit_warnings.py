@@ -1,6 +1,6 @@
 """The checks that end a fit: its chains' statistics, and the warnings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -85,7 +85,7 @@ def check_stacks(stacks: Sequence[Stack], X: Matrix) -> None:
     convergence.check_chains(np.concatenate(found, axis=-1), REMEDY)
 
 
-def check_truncation(stacks: Sequence[Stack], names: Sequence, max_hyperplanes: int) -> None:
+def check_truncation(stacks: Sequence[Stack], names: Collection, max_hyperplanes: int) -> None:
     """Warn, once, if any iSHM that predicts has filled its truncation. `names` are the classes."""
     uses = [
         (float(active), f"class '{name}' in layer {index}")

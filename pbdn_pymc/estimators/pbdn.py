@@ -134,7 +134,7 @@ class PBDN(Explaining, TableEstimator):
         rows = self._training(X, y, refit=not earlier, **given)
         classed = replace(rows, y=self._sides(rows))
         n_rows, n_classes = len(rows.y), classed.y.max() + 1
-        plan.check_size(*rows.matrix.shape, n_classes)
+        plan.check_size(n_rows, rows.matrix.shape[1], n_classes)
         rng = np.random.default_rng(self.seed_)
         sample = subsample(classed, plan.building_rows(n_rows, n_classes), rng)
         start = stacks = [*earlier, *[Stack()] * plan.networks][: plan.networks]
