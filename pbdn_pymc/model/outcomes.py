@@ -53,7 +53,7 @@ def checked_outcomes(likelihood: str, n_rows: int, y: Any, exposure: Any, weight
     if exposure is not None:
         if likelihood not in COUNTS:
             raise ValueError(f"An exposure needs a likelihood for counts, not {likelihood!r}.")
-        exposure = amounts(exposure, "exposure", n_rows)
+        exposure = amounts(exposure, "exposure", n_rows, zero=False)
     return Outcomes(head_for(likelihood, values, exposure), values, exposure, weights)
 
 

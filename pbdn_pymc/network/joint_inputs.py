@@ -32,10 +32,9 @@ class JointInputs:
     def apply(self, X: Matrix, dtype: type = np.float64) -> np.ndarray:
         """Return the network's inputs (rows, features + ramps) for rows in the user's units."""
         offsets = ((dense(X) - self.centre) / self.bend).T.astype(dtype, order="C")
-        mean, scale, low, high, middle = (
-            each[:, None].astype(dtype)
-            for each in (self.mean, self.scale, self.ramp_low, self.ramp_high, self.ramp_mean)
-        )
+        mean, scale = np.array([self.mean, self.scale]).astype(offsets.dtype)[..., None]
+        knots = np.array([self.ramp_low, self.ramp_high, self.ramp_mean])
+        low, high, middle = knots.astype(offsets.dtype)[..., None]
         z = (np.arcsinh(offsets) - mean) / scale
         ramps = ((z[self.ramp_feature] - low) / (high - low)).clip(0, 1)
         return np.concatenate([z, 2 * (ramps - middle)]).T

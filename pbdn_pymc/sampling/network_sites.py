@@ -4,6 +4,7 @@ A network is a `pbdn` or an iSHM. The step needs fixed inputs, and the rest of t
 the network only through its output.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,7 +45,8 @@ class DeepSite:
 
     def read(self, point: Point, given: list[np.ndarray], rng: np.random.Generator) -> State:
         log_scales, raw = (point[key].astype(float) for key in self.keys)
-        return State(raw, log_scales, *self.architecture.gammas, 0 * raw, np.zeros(len(raw), bool))
+        shape, rate = self.architecture.gammas
+        return State(raw, log_scales, shape, rate, 0 * raw, np.zeros(len(raw), bool))
 
     def values(self, state: State) -> list[np.ndarray]:
         return [state.log_scales, state.raw]
@@ -106,7 +108,7 @@ class ShallowSite:
 type Site = DeepSite | ShallowSite
 
 
-def _keys(model: pm.Model, kinds: dict[Variable, type]) -> tuple[str, ...] | None:
+def _keys(model: pm.Model, kinds: Mapping[Variable, type]) -> tuple[str, ...] | None:
     """Return the variables' names in a point, if all are free and as we declared them."""
     for variable, kind in kinds.items():
         if variable not in model.free_RVs or not made_by(variable, kind):

@@ -72,7 +72,7 @@ class NetworkStep(ShowsProgress, BlockedStep):
     """
 
     name = "network"
-    stats_dtypes_shapes = {
+    stats_dtypes_shapes: dict[str, tuple] = {
         "active_units": (np.int64, []),
         "network_accept": (float, []),
         "network_step_size": (float, []),

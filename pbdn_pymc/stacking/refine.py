@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 import pymc as pm
@@ -16,6 +17,7 @@ from pbdn_pymc.network.architecture import Architecture
 from pbdn_pymc.network.joint import JointPosterior
 from pbdn_pymc.network.joint_heads import CLASSES, COUNTS, JointHead
 from pbdn_pymc.network.rows import Matrix, chunks
+from pbdn_pymc.sampling.network_sites import DeepSite
 from pbdn_pymc.sampling.network_step import NetworkStep
 from pbdn_pymc.sampling.pymc_internals import Trace, run_chain
 from pbdn_pymc.tables.joint_inputs import joint_inputs
@@ -70,7 +72,7 @@ def _chain(
     """Run one chain on the network's own inputs, for outcomes in the network's own units."""
     head, rng = outcomes.head, np.random.default_rng(seed)
     model, step = _template(head.likelihood, head.outputs, threading.get_ident())
-    step.sites = [replace(site, architecture=architecture) for site in step.sites]  # type: ignore[call-arg]
+    step.sites = [replace(cast(DeepSite, step.sites[0]), architecture=architecture)]
     start = starting_point(architecture, rng)
     start |= {each.free: np.log(each.shape / each.rate) for each in head.parameters.values()}
     data = dict(zip(("X", "outcomes", "exposure", "counts"), (X, *outcomes[1:]), strict=True))
