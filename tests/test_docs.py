@@ -92,7 +92,7 @@ def test_the_reference_names_every_method_option_and_attribute_of_the_classifier
     X = pd.DataFrame({"dose": range(20)})
     model = pb.PBDNClassifier(depth=1, n_networks=1, draws=5, tune=5, random_state=0)
     public = [name for name in dir(model.fit(X, X["dose"] > 9)) if not name.startswith("_")]
-    assert unnamed(public, section("## PBDNClassifier", "## PyMC")) == []
+    assert unnamed(public, section("## PBDNClassifier", "## PBDNRegressor")) == []
 
 
 @pytest.mark.parametrize(
@@ -113,15 +113,16 @@ def test_the_reference_gives_the_true_signatures():
         parameters = inspect.signature(function).parameters.values()
         return [(p.name, p.kind, p.default) for p in parameters if p.name not in skipped]
 
-    methods = section("## PBDNClassifier", "## PyMC")
+    homes = {"PBDNClassifier": pb.PBDNClassifier(), "PBDNRegressor": pb.PBDNRegressor()}
+    homes["Plots"] = pb.plots
     calls = list(re.finditer(r"^\| `(\w+)\((.*?)\)` \|", REFERENCE, re.MULTILINE))
     assert calls
     for call in calls:
         name, written = call[1], eval(f"lambda {call[2]}: None")
         if name == "BernoulliPoisson":  # PyMC builds a distribution's signature at run time
             continue
-        home = pb.PBDNClassifier() if call[0] in methods else pb
-        true = getattr(pb.plots if name in pb.plots.__all__ else home, name)
+        heading = re.findall(r"^## (.*)$", REFERENCE[: call.start()], re.MULTILINE)[-1]
+        true = getattr(homes.get(heading, pb), name)
         true, skipped = (
             (true.__init__, {"self", *SUPPLIED_BY_PYMC}) if name[0].isupper() else (true, ())
         )
