@@ -71,6 +71,7 @@ def main() -> None:
     options.add_argument("--methods", nargs="+", choices=methods, default=methods)
     options.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     options.add_argument("--quick", action="store_true", help="the first split of the small sets")
+    options.add_argument("--splits", type=int, help="at most this many of each set")
     args = options.parse_args()
     ledger = Ledger(args.results / "accuracy.csv")
     warnings.simplefilter("ignore")
@@ -78,7 +79,8 @@ def main() -> None:
         warm = False
         for name in [each for each in args.sets if each in SMALL_SETS or not args.quick]:
             count = 1 if args.quick else split_count(method, name)
-            for index, split in enumerate(islice(splits(args.data, name), count)):
+            wanted = islice(splits(args.data, name), count)
+            for index, split in enumerate(islice(wanted, args.splits)):
                 if ledger.has(method=method, dataset=name, split=index):
                     continue
                 with threadpool_limits(1):

@@ -32,7 +32,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         clf.depth_, clf.widths_, clf.predict_proba(X_new)
 
     By default a fit has three steps. It builds a small network of iSHMs, layer by layer. It samples
-    a joint network that is at least as deep, from whose draws it predicts. It then refits the small
+    a joint network of two or three layers, from whose draws it predicts. It then refits the small
     network to those predictions, for `compact` and the methods that explain.
 
     Parameters

@@ -31,8 +31,8 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         reg = pb.PBDNRegressor(random_state=0).fit(X, y)
         reg.predict(X_new), reg.predict_interval(X_new, prob=0.9)
 
-    It builds a small network that tells high y from low, samples a joint network at least as
-    deep under the likelihood, and refits the small one to that posterior's mean.
+    It builds a small network that tells high y from low, samples a joint network
+    under the likelihood, and refits the small one to that posterior's mean.
 
     Parameters
     ----------
