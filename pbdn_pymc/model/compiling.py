@@ -14,7 +14,7 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 
 type Compiled = Callable[..., list[np.ndarray]]
 
-COMPILING = threading.Lock()
+COMPILING = threading.RLock()
 """Held while a graph is built and compiled, because PyTensor's settings are global."""
 
 

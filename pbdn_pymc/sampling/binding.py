@@ -17,6 +17,7 @@ from scipy.special import gammaln, xlogy
 from pbdn_pymc.kernels.chain import Chain, Hyperprior, Movable, refresh
 from pbdn_pymc.kernels.design import make_design
 from pbdn_pymc.kernels.likelihood import BINARY, POISSON, make_observed
+from pbdn_pymc.model.compiling import COMPILING
 from pbdn_pymc.model.distributions import check_binary, check_weights
 from pbdn_pymc.model.hyperplanes import checked_rows
 from pbdn_pymc.network.machine import log_likelihood
@@ -36,7 +37,8 @@ def evaluate(variable: Variable) -> np.ndarray:
         return variable.get_value(borrow=True)
     if made_by(variable, DimShuffle) and all(variable.broadcastable):
         return evaluate(variable.owner.inputs[0]).reshape(variable.type.shape)
-    return variable.eval(mode="FAST_COMPILE")
+    with COMPILING:
+        return variable.eval(mode="FAST_COMPILE")
 
 
 class AtPoint:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from pbdn_pymc.model.compiling import COMPILING
 from pbdn_pymc.model.distributions import starting_coefficients
 from pbdn_pymc.model.ishm import NO_ROWS, open_ishm_model
 from pbdn_pymc.model.prior import Prior
@@ -18,8 +19,9 @@ from pbdn_pymc.sampling.steps import Gibbs
 @lru_cache(maxsize=16)
 def _template(prior: Prior, size: int, weighted: bool, thread: int) -> tuple[pm.Model, Point]:
     """Declare the model once in each thread, since that takes as long as a short chain."""
-    model = open_ishm_model(prior, size, weighted)
-    return model, model.initial_point()
+    with COMPILING:
+        model = open_ishm_model(prior, size, weighted)
+        return model, model.initial_point()
 
 
 def sample_chain(

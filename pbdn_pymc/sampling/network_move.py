@@ -63,7 +63,7 @@ class NetworkMove:
     def __init__(self, wiring: Wiring, shift: float, X: np.ndarray) -> None:
         nodes, last = len(wiring.unit_scale), wiring.blocks[-1]
         self.wiring, self.size = wiring, last.start + last.units * last.inputs
-        self._inputs = np.column_stack([np.ones(len(X)), X]).astype(np.float32)
+        self._inputs = np.column_stack([np.ones(len(X)), X]).astype(np.float32, order="C")
         self._network = trajectory.Network(
             np.array(wiring.blocks),
             shift,

@@ -11,6 +11,7 @@ import pymc as pm
 import pytensor
 from joblib import effective_n_jobs
 
+from pbdn_pymc.model.compiling import COMPILING
 from pbdn_pymc.model.outcomes import Outcomes, declare_outcomes, head_for
 from pbdn_pymc.model.pbdn import declare_network, starting_point, widths_of
 from pbdn_pymc.network.architecture import Architecture
@@ -36,7 +37,7 @@ DEPTHS = (2, 3)
 @lru_cache(maxsize=32)
 def _template(likelihood: str, outputs: int, thread: int) -> tuple[pm.Model, NetworkStep]:
     """Declare a model for data of any shape, and compile its likelihood, once in each thread."""
-    with pm.Model(model=None) as model:
+    with COMPILING, pm.Model(model=None) as model:
         y = np.zeros(1, np.int64 if likelihood in CLASSES + COUNTS else float)
         empty = {"X": np.zeros((1, 1)), "outcomes": y, "exposure": np.ones(1), "counts": np.ones(1)}
         X, *data = (pytensor.shared(value, name) for name, value in empty.items())

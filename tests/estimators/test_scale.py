@@ -6,6 +6,7 @@ import tracemalloc
 
 import joblib
 import numpy as np
+import pytensor
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from fixtures.interrupts import interrupting
@@ -50,8 +51,10 @@ def serial():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
 def test_two_workers_give_what_one_gives(serial, backend):
+    mode = pytensor.config.mode  # a compilation changes it for a moment, in every thread
     with joblib.parallel_config(backend=backend):
         assert_same(deep(n_jobs=2).fit(X, Y), serial)
+    assert pytensor.config.mode == mode
 
 
 def test_a_dask_cluster_gives_what_one_process_gives(serial):
