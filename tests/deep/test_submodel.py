@@ -153,6 +153,20 @@ def test_pymcs_own_optimiser_fits_the_declared_model():
     assert 4 < found.posterior["sigma"].item() < 8
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # nutpie's, about its own settings
+def test_advi_and_nutpie_fit_counts_with_an_exposure():
+    exposure = np.tile([0.1, 10.0], 75)
+    counts = np.random.default_rng(2).poisson(exposure * np.exp(1 + 0.5 * X[:, 1]))
+    with pb.pbdn_model(X, counts, likelihood="poisson", exposure=exposure, widths=(2,)) as model:
+        fit = pm.fit(3000, obj_optimizer=pm.adam(learning_rate=0.02), **QUIET)
+        options = {"nuts_sampler": "nutpie", "compute_convergence_checks": False}
+        drawn = pm.sample(20, tune=60, chains=1, **options, **QUIET)
+        for result in (fit.sample(20, random_seed=0), drawn):
+            pm.compute_log_likelihood(result, progressbar=False, compile_kwargs=PYTHON)
+            assert result.log_likelihood["y"].mean() > -2.6  # a constant rate gives about -5
+    assert "exposure" in model.named_vars
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -83,6 +83,7 @@ def test_prices_need_no_transformation():
     for each in (model, model.compact()):
         assert np.median(np.abs(each.predict(NEW) / mean - 1)) < 0.1
     ends, cheap = model.predict_interval(NEW), NEW[:, 0] < 0
+    assert ends.min() >= 0 and model.predict(NEW).min() >= 0
     for rows in (cheap, ~cheap):
         assert share_inside(ends[rows], new_y[rows]) == pytest.approx(0.9, abs=0.07)
 
