@@ -84,7 +84,7 @@ def in_pymc(task: str, method: str, rows: Split) -> tuple[np.ndarray, float]:
 
     if method == "pbdn":
         model = build()
-        step = pb.NetworkStep(model.free_RVs, leapfrogs=24, model=model)
+        step = pb.NetworkStep(model.free_RVs, leapfrogs=24, trajectories=1, model=model)
         result, seconds = timed(lambda: model, chains=2, tune=150, draws=300, step=step)
         f = find_submodel(result).outputs(X_test)
     else:

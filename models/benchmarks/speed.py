@@ -97,7 +97,10 @@ def sweep(data: Path) -> Rows:
 def leapfrog_seconds(X: np.ndarray, y: np.ndarray) -> float:
     """Return the time of one gradient in `NetworkStep`, with all that the step does round it."""
     model, leapfrogs = pb.pbdn_model(X, y, likelihood="bernoulli"), 128 if len(y) < 10**4 else 32
-    step, point = pb.NetworkStep(model=model, leapfrogs=leapfrogs, rng=0), model.initial_point()
+    step, point = (
+        pb.NetworkStep(model=model, leapfrogs=leapfrogs, trajectories=1, rng=0),
+        model.initial_point(),
+    )
     step.tunings[0].step = 1e-4  # so that no trajectory is cut short
     step.stop_tuning()
     return best(step.step, point) / leapfrogs

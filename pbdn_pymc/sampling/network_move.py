@@ -53,6 +53,7 @@ class Tuning:
 
     step: float = FIRST_STEP
     smoothed_step: float = FIRST_STEP  # a running average, which caps the step after warm-up
+    active: float = 0.0  # a running average of the active units
     age: int = 0
     curvature: np.ndarray | None = None  # (rows, outputs)
 
@@ -173,7 +174,9 @@ class NetworkMove:
         tuning.age += 1
         gain = max(2 / math.sqrt(tuning.age + 3), 0.05)
         tuning.step = min(tuning.step * math.exp(gain * excess_acceptance), 1.0)
-        tuning.smoothed_step *= (tuning.step / tuning.smoothed_step) ** min(4 / tuning.age, 1)
+        recent = min(4 / tuning.age, 1)
+        tuning.smoothed_step *= (tuning.step / tuning.smoothed_step) ** recent
+        tuning.active += recent * (self.active - tuning.active)
         if tuning.age % CURVATURE_EVERY == 1 and tuning.curvature is not None:
             share = max(12 / (tuning.age + 11), 0.05)
             tuning.curvature = (1 - share) * tuning.curvature + share * self._measure(likelihood)

@@ -1,6 +1,5 @@
 """The PyMC step method for softplus networks under any differentiable likelihood."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +28,7 @@ from pbdn_pymc.sampling.pymc_internals import (
 from pbdn_pymc.threads import on_one_thread
 
 TARGET_ACCEPT = 0.8
-TRAJECTORY_TIME, MOST_LEAPFROGS = 16.0, 256
+UNITS_PER_TRAJECTORY, TRAJECTORIES = 7, (2, 6)
 SLICE_WIDTH = 1.0
 
 
@@ -59,11 +58,11 @@ class NetworkStep(ShowsProgress, BlockedStep):
         By default, the weights and scales of every network in the model. Any continuous scalar
         that you add, such as a noise scale, is updated by slice sampling. That is far cheaper than
         NUTS, which would compute the network again at each of its steps.
-    leapfrogs : int, optional
-        Steps in a trajectory. By default warm-up chooses them, up to 256: the smaller the step
-        size, the more.
-    trajectories : int, default 1
-        Trajectories for each recorded draw.
+    leapfrogs : int, default 48
+        Steps in a trajectory.
+    trajectories : int, optional
+        Trajectories for each recorded draw. By default warm-up chooses from 2 to 6: a network with
+        more active units mixes more slowly, and gets more.
     target_accept : float, optional
         The acceptance rate that the step size is tuned to. The default is 0.8, or the
         `target_accept` of `pm.sample` if no variable goes to NUTS.
@@ -78,7 +77,7 @@ class NetworkStep(ShowsProgress, BlockedStep):
         "network_step_size": (float, []),
     }
     shown_stats = {"active_units": "Active units", "network_accept": "Accept"}
-    default_tune_steps = 300
+    default_tune_steps = 200
     default_blocked = True
     _state_class = _State
 
@@ -86,8 +85,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
         self,
         vars: Sequence[Variable] | None = None,
         *,
-        leapfrogs: int | None = None,
-        trajectories: int = 1,
+        leapfrogs: int = 48,
+        trajectories: int | None = None,
         target_accept: float | None = None,
         model: Any = None,
         rng: Any = None,
@@ -97,9 +96,9 @@ class NetworkStep(ShowsProgress, BlockedStep):
         offered = (target_accept, spare_target_accept(), TARGET_ACCEPT)
         self.target_accept = next(each for each in offered if each is not None)
         check_number("target_accept", self.target_accept, above=0, below=1)
-        if leapfrogs is not None:
-            check_count("leapfrogs", leapfrogs)
-        check_count("trajectories", trajectories)
+        check_count("leapfrogs", leapfrogs)
+        if trajectories is not None:
+            check_count("trajectories", trajectories)
         self.leapfrogs, self.trajectories = leapfrogs, trajectories
         model = pm.modelcontext(model).root
         self.sites = find_networks(model)
@@ -150,7 +149,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
                 given = self._density.given(index, point)
                 move.evaluate(site.read(point, given, np.random.default_rng(0)))
         acceptances = []
-        for _ in range(self.trajectories):
+        wanted = max(tuning.active for tuning in self.tunings) / UNITS_PER_TRAJECTORY
+        for _ in range(self.trajectories or round(np.clip(wanted, *TRAJECTORIES))):
             acceptances += [self._move(index, point) for index in range(len(self.sites))]
             for name in self._scalars:
                 self._slice(name, point)
@@ -166,7 +166,7 @@ class NetworkStep(ShowsProgress, BlockedStep):
         state = site.read(point, self._density.given(index, point), self.rng)
         if not self.tune:
             tuning.step = min(tuning.step, tuning.smoothed_step)
-        leapfrogs = self.leapfrogs or math.ceil(min(TRAJECTORY_TIME / tuning.step, MOST_LEAPFROGS))
+        leapfrogs = self.leapfrogs
         if self.tune:  # the metric knows little until the fit is fair, so the first ones are short
             leapfrogs = min(leapfrogs, 4 + 2 * tuning.age)
         state, acceptance = move.run(state, likelihood, tuning, leapfrogs, self.rng)

@@ -31,7 +31,9 @@ class Deep:
             f = pb.pbdn("", X, widths=(3, 2), outputs=2)
             sigma = pm.LogNormal("sigma", 0, 0.3)
             pm.Normal("y", f[:, 0] + f[:, 1].tanh(), sigma, observed=pm.Data("seen", self.y))
-        self.step = pb.NetworkStep(self.model.free_RVs, model=self.model, leapfrogs=8)
+        self.step = pb.NetworkStep(
+            self.model.free_RVs, model=self.model, leapfrogs=8, trajectories=1
+        )
 
     def prior(self, rng, count):
         shape, rate = self.architecture.gammas
@@ -66,7 +68,7 @@ class Shallow:
         with pm.Model() as self.model:
             mean = 0.1 + pb.ishm("", X, max_hyperplanes=3, prior=prior)
             pm.Gamma("y", 2.0, 2.0 / mean, observed=pm.Data("seen", self.y))
-        self.step = pb.NetworkStep(model=self.model, leapfrogs=8)
+        self.step = pb.NetworkStep(model=self.model, leapfrogs=8, trajectories=1)
 
     def prior(self, rng, count):
         return {

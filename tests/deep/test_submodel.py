@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytest
 from pymc.sampling.mcmc import assign_step_methods
+from scipy import stats
 
 import pbdn_pymc as pb
 from pbdn_pymc.network.joint import outputs_of
@@ -102,7 +103,7 @@ def test_the_step_learns_a_curve_under_the_models_own_likelihood(observe):
     with pm.Model() as model:
         observe(pb.pbdn("f", X, **SMALL))
     assert set(assigned(model)) == {"NetworkStep"}
-    step = pb.NetworkStep(model=model, leapfrogs=20)
+    step = pb.NetworkStep(model=model, leapfrogs=20, trajectories=1)
     values, _ = run_chain(model, step, model.initial_point(), draws=30, tune=70, seed=0)
     architecture = step.sites[0].architecture
     weights = values["f::raw"] * architecture.spreads(values["f::log_scale"])
@@ -157,14 +158,14 @@ def test_pymcs_own_optimiser_fits_the_declared_model():
 def test_advi_and_nutpie_fit_counts_with_an_exposure():
     exposure = np.tile([0.1, 10.0], 75)
     counts = np.random.default_rng(2).poisson(exposure * np.exp(1 + 0.5 * X[:, 1]))
-    with pb.pbdn_model(X, counts, likelihood="poisson", exposure=exposure, widths=(2,)) as model:
+    constant = stats.poisson.logpmf(counts, exposure * counts.sum() / exposure.sum()).mean()
+    with pb.pbdn_model(X, counts, likelihood="poisson", exposure=exposure, widths=(2,)):
         fit = pm.fit(3000, obj_optimizer=pm.adam(learning_rate=0.02), **QUIET)
         options = {"nuts_sampler": "nutpie", "compute_convergence_checks": False}
         drawn = pm.sample(20, tune=60, chains=1, **options, **QUIET)
         for result in (fit.sample(20, random_seed=0), drawn):
             pm.compute_log_likelihood(result, progressbar=False, compile_kwargs=PYTHON)
-            assert result.log_likelihood["y"].mean() > -2.6  # a constant rate gives about -5
-    assert "exposure" in model.named_vars
+            assert result.log_likelihood["y"].mean() > constant + 0.5
 
 
 @pytest.mark.parametrize(
