@@ -1,6 +1,7 @@
 """How kernels are compiled and cached. This is the one file that uses numba's private names.
 
-No kernel calls BLAS or starts a thread, so draws do not depend on the number of cores.
+No kernel starts a thread, and those that call BLAS run under `on_one_thread`, so draws do not
+depend on the number of cores.
 
 numba optimises every function and turns it into machine code, and then does both again inside
 each of its callers. Here that happens once, in the kernel that Python calls, which gets a private
