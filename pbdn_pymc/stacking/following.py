@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from pbdn_pymc.network.rows import dense
 from pbdn_pymc.network.stack import Network
@@ -10,13 +11,18 @@ from pbdn_pymc.optimise.projection import project
 from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.tables.training import Training
 
-COPIES, COPIED_SHARE = 2, 1 / 3
+COPIES, COPIED_SHARE = 2, 1 / 2
 """Each row gets up to this many altered copies. They are at least this share of all the rows."""
 
-JITTER, SWAPPED = 0.05, 0.1
-"""A copy moves by this many standard deviations, and takes this share of cells from another row."""
+NEIGHBOURS, REACH = 20, 0.5
+"""A copy moves up to this share of the way to or from one of its row's nearest neighbours."""
 
-ROWS_BY_CLASSES = 10_000
+SWAPPED_NUMBERS, SWAPPED_FLAGS = 0.05, 0.5
+"""A copy takes each number, and all its flags together, from a random row with these chances."""
+
+ROWS_BY_CLASSES = (10_000, 40_000)
+"""The fit's rows x classes are three times the table's rows, but within these limits."""
+
 MOST_CELLS = 2 * 10**6
 LEAST_ROWS = 2_000
 
@@ -45,8 +51,8 @@ def follow(
     fidelity : float
         The share of the predictions' variance over the rows that the network reproduces.
     """
-    budget = min(ROWS_BY_CLASSES // (rows.y.max() + 1), MOST_CELLS // rows.matrix.shape[1])
-    most = max(LEAST_ROWS, budget)
+    budget = np.clip(3 * len(rows.y), *ROWS_BY_CLASSES) // (rows.y.max() + 1)
+    most = max(LEAST_ROWS, min(budget, MOST_CELLS // rows.matrix.shape[1]))
     rows = subsample(rows, int(most * (1 - COPIED_SHARE)), rng)
     real, weights = dense(rows.matrix), rows.weights
     copied = np.resize(np.arange(len(real)), np.clip(most - len(real), 0, COPIES * len(real)))
@@ -62,6 +68,12 @@ def follow(
 def _altered(copies: np.ndarray, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Turn copies of rows into new rows like them, lest the fit learn the real ones by heart."""
     is_flag = ((real == real.min(axis=0)) | (real == real.max(axis=0))).all(axis=0)
-    moved = copies + rng.normal(size=copies.shape) * JITTER * real.std(axis=0) * ~is_flag
-    others = real[rng.integers(len(real), size=len(copies))]
-    return np.where(rng.random(copies.shape) < SWAPPED, others, moved)
+    scaled = ~is_flag / np.where(is_flag, 1.0, real.std(axis=0))
+    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS + 1, len(real)), algorithm="brute")
+    near = search.fit(real * scaled).kneighbors(copies * scaled, return_distance=False)
+    neighbours = real[rng.permuted(near, axis=1)[:, 0]]
+    moved = copies + (neighbours - copies) * ~is_flag * rng.uniform(-REACH, REACH, (len(copies), 1))
+    # Flags change together, so that a copy has one level of each category.
+    takes_flags = rng.random((len(copies), 1)) < SWAPPED_FLAGS
+    swapped = np.where(is_flag, takes_flags, rng.random(copies.shape) < SWAPPED_NUMBERS)
+    return np.where(swapped, real[rng.integers(len(real), size=len(copies))], moved)
