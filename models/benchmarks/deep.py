@@ -29,7 +29,7 @@ from pbdn_pymc.diagnosis.submodels import find_submodel
 
 MIXING = ("banana", "waveform", "german", "concrete")
 DENSITY = {"Computers": "regression", "quakes": "count", "contraceptive": "multiclass"}
-NUTPIE_DRAWS = 100
+NUTPIE_DRAWS = 200
 
 
 def standardised(rows: Split) -> Split:
