@@ -53,9 +53,11 @@ class _Whole(JITCodeLibrary):
     """The code of a kernel that Python calls, with private copies of the functions below it."""
 
     def _optimize_final_module(self) -> None:
+        # The optimiser changes the arguments of these copies. An "internal" one would keep its name
+        # in the process, and code compiled later would call it with the old arguments, and crash.
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr":
-                function.linkage = "internal"
+                function.linkage = "private"
         super()._optimize_final_module()
 
 

@@ -61,3 +61,24 @@ def test_with_only_a_temporary_folder_a_fit_gives_the_draws_of_cached_kernels(in
     fresh = printed(SAMPLE, root, HOME=str(root / "home"), TMPDIR=str(root / "temporary"))
     assert fresh == capsys.readouterr().out
     assert not list((root / "temporary").glob("pytensor-*"))
+
+
+SHARED = """
+import numpy as np
+from numba import njit
+from pbdn_pymc.kernels.design import combine
+from pbdn_pymc.kernels.jit import kernel
+
+def twice(vectors, weights, out):
+    combine(vectors, weights, 0, out)
+    combine(vectors, out[:3], 0, out[3:])
+    return out.sum()
+
+for compiled in (kernel, njit):
+    print(compiled(twice)(np.ones((3, 50)), np.ones(3), np.empty(50)))
+"""
+
+
+def test_other_numba_code_can_call_what_a_kernel_has_just_compiled(tmp_path):
+    (tmp_path / "shared.py").write_text(SHARED)
+    assert printed("import shared", tmp_path) == "432.0\n432.0\n"
