@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from pbdn_pymc.model.distributions import check_weights
 from pbdn_pymc.model.scales import LogScale
-from pbdn_pymc.network.joint_heads import CLASSES, COUNTS, LIKELIHOODS, NOISE_GAIN, JointHead
+from pbdn_pymc.network.joint_heads import CLASSES, COUNTS, LIKELIHOODS, JointHead, noise_factor
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.options import check_choice
 from pbdn_pymc.tables.targets import amounts, numeric_targets
@@ -66,7 +66,7 @@ def distribution(f: TensorVariable, head: JointHead, own: dict[str, Any], exposu
     if head.likelihood in COUNTS:
         kind = pm.Poisson if head.likelihood == "poisson" else pm.NegativeBinomial
         return kind, own | {"mu": head.spread * pt.exp(f[:, 0]) * exposure}
-    sigma = own["sigma"] * (pt.exp(NOISE_GAIN * f[:, 1]) if head.outputs > 1 else 1)
+    sigma = own["sigma"] * (noise_factor(f[:, 1], pt) if head.outputs > 1 else 1)
     kind = pm.Normal if head.likelihood == "normal" else pm.StudentT
     return kind, own | {"mu": head.centre + head.spread * f[:, 0], "sigma": sigma}
 
@@ -87,6 +87,12 @@ def declare_outcomes(
         exposure = pm.Data("exposure", exposure)
     kind, parameters = distribution(f, head, own, 1 if exposure is None else exposure)
     # Following f, not y, lets `pm.set_data` change the number of rows.
-    kind("y", **parameters, observed=y, shape=f.shape[0])
+    if head.censored:
+        pm.Censored("y", kind.dist(**parameters), head.floor, None, observed=y, shape=f.shape[0])
+    else:
+        kind("y", **parameters, observed=y, shape=f.shape[0])
     if weights is not None:
-        pm.Potential("weights", (weights - 1) @ pm.logp(kind.dist(**parameters), y))
+        each = pm.logp(kind.dist(**parameters), y)
+        if head.censored:  # pm.logp of a pm.Censored would copy the model's variables
+            each = pt.where(y > head.floor, each, pm.logcdf(kind.dist(**parameters), y))
+        pm.Potential("weights", (weights - 1) @ each)

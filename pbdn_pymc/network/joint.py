@@ -94,16 +94,21 @@ class JointPosterior:
             for name, each in self.head.parameters.items()
         }
 
-    def _outputs(self, X: Matrix, most: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield chunks of rows, each with its outputs (outputs, draws, rows)."""
-        weights = self.weights.reshape(-1, self.weights.shape[-1])
-        if most is not None and most < len(weights):
-            weights = weights[np.linspace(0, len(weights) - 1, most).round().astype(int)]
+    def _outputs(self, X: Matrix, kept: Any = ...) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield chunks of rows, each with its outputs (outputs, draws, rows) in the kept draws."""
+        weights = self.weights.reshape(-1, self.weights.shape[-1])[kept]
         bulk = X.shape[0] * len(weights) >= BULK
         cells = 2 * len(weights) * self.head.outputs + 2 * self.architecture.n_nodes
         for part in chunks(X.shape[0], cells):
             inputs = self.inputs.apply(X[part], np.float32 if bulk else np.float64)
             yield part, outputs_of(self.architecture, weights, inputs, bulk)
+
+    def _responses(self, X: Matrix, most: int | None = None) -> Iterator[np.ndarray]:
+        """Yield the head's response for each chunk of rows, in at `most` evenly spaced draws."""
+        count = self.chains * self.draws
+        kept = np.linspace(0, count - 1, min(most or count, count)).round().astype(int)
+        own = {name: each[kept] for name, each in self._own().items()}
+        return (self.head.response(f, own) for _, f in self._outputs(X, kept))
 
     def _by_row(self, X: Matrix, exposure: Any, compute: Callable, axis: int) -> np.ndarray:
         """Join `compute(rows, outputs, exposure of those rows)` over the chunks."""
@@ -112,18 +117,18 @@ class JointPosterior:
 
     def response_draws(self, X: Matrix, most: int | None = None) -> np.ndarray:
         """Return class probabilities or means (draws, rows, outputs), from at `most` draws."""
-        parts = [self.head.response(f) for _, f in self._outputs(X, most)]
+        parts = list(self._responses(X, most))
         return np.moveaxis(np.concatenate(parts, axis=-1, dtype=float), 0, -1)
 
     def mean(self, X: Matrix) -> np.ndarray:
         """Return the average of `response_draws`, of shape (rows, outputs)."""
-        parts = [self.head.response(f).mean(axis=1, dtype=float).T for _, f in self._outputs(X)]
+        parts = [each.mean(axis=1, dtype=float).T for each in self._responses(X)]
         mean = np.concatenate(parts)
         return mean / mean.sum(axis=1, keepdims=True) if mean.shape[1] > 1 else mean
 
     def mean_interval(self, X: Matrix, prob: float) -> np.ndarray:
         """Return equal-tailed intervals (rows, outputs, 2) of `response_draws`."""
-        parts = [central(self.head.response(f).T.swapaxes(1, 2), prob) for _, f in self._outputs(X)]
+        parts = [central(each.T.swapaxes(1, 2), prob) for each in self._responses(X)]
         return np.concatenate(parts)
 
     def outcome_interval(self, X: Matrix, prob: float, exposure: Any = None) -> np.ndarray:
@@ -151,6 +156,7 @@ class JointPosterior:
             "likelihood": head.likelihood,
             "outputs": head.outputs,
             "units": np.array([head.centre, head.spread, head.ceiling, head.floor]),
+            "censored": head.censored,
             "inputs": asdict(self.inputs),
             "weights": self.weights,
             "hyperparameters": self.hyperparameters,
@@ -160,6 +166,9 @@ class JointPosterior:
     @classmethod
     def from_arrays(cls, saved: dict[str, Any]) -> "JointPosterior":
         """Undo `to_arrays`."""
-        head = JointHead(saved["likelihood"], saved["outputs"], *saved["units"].tolist())
+        centre, spread, ceiling, floor = saved["units"].tolist()
+        head = JointHead(
+            saved["likelihood"], saved["outputs"], centre, spread, ceiling, floor, saved["censored"]
+        )
         draws = (saved[key] for key in ("weights", "hyperparameters", "stats"))
         return cls(tuple(saved["widths"]), JointInputs(**saved["inputs"]), head, *draws)

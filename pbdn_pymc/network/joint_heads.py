@@ -14,8 +14,16 @@ LIKELIHOODS = ("normal", "student_t", "poisson", "negative_binomial", "bernoulli
 COUNTS = ("poisson", "negative_binomial")
 CLASSES = ("bernoulli", "categorical")
 
-NOISE_GAIN = 0.5
-"""A second output multiplies a quantity's noise by exp(NOISE_GAIN * output)."""
+NOISE_REACH = 1.5
+"""A second output moves the logarithm of a quantity's noise by at most this much either way.
+
+Without a limit the network calls a whole region noise, and leaves its mean too low.
+"""
+
+
+def noise_factor(output: Any, maths: Any = np) -> Any:
+    """Return what the second output multiplies the noise by. `maths` is NumPy or PyTensor."""
+    return maths.exp(NOISE_REACH * maths.tanh(output / (2 * NOISE_REACH)))
 
 
 class Parameter(NamedTuple):
@@ -57,6 +65,7 @@ class JointHead:
     spread: float = 1.0
     ceiling: float = np.inf  # of a count's mean: an exponential must not be extrapolated far
     floor: float = -np.inf  # of a quantity's mean and of its intervals
+    censored: bool = False  # whatever the noise takes below the floor is observed at the floor
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -68,31 +77,35 @@ class JointHead:
         parameter = self.parameters[name]
         return (parameter.least + drawn**parameter.power) * (self.spread if name == "sigma" else 1)
 
-    def response(self, f: np.ndarray) -> np.ndarray:
+    def response(self, f: np.ndarray, own: Parameters) -> np.ndarray:
         """Return class probabilities (classes, draws, rows), or the mean (1, draws, rows)."""
         if self.likelihood == "bernoulli":
             with np.errstate(over="ignore"):
                 return 1 / (1 + np.exp(np.concatenate([f, -f])))
         if self.likelihood == "categorical":
             return scipy.special.softmax(f, axis=0)
+        location = self._location(f)
+        if not self.censored:
+            return location[None]
+        # The mean of max(floor, location + sigma * noise).
+        sigma, noise = self._sigma(f, own), self._noise(own)
+        z = (location - self.floor) / sigma
+        tail = (own["nu"] + z**2) / (own["nu"] - 1) if "nu" in own else 1.0
+        return self.floor + (sigma * (z * noise.cdf(z) + tail * noise.pdf(z)).clip(0))[None]
+
+    def _location(self, f: np.ndarray) -> np.ndarray:
+        """Return a count's mean, or the centre of a quantity's noise (draws, rows)."""
         if self.likelihood in COUNTS:
-            return np.minimum(self.spread * np.exp(f.clip(-80, 80), dtype=float), self.ceiling)
-        return np.maximum(self.centre + self.spread * f[:1].astype(float), self.floor)
+            return np.minimum(self.spread * np.exp(f[0].clip(-80, 80), dtype=float), self.ceiling)
+        location = self.centre + self.spread * f[0].astype(float)
+        return location if self.censored else np.maximum(location, self.floor)
 
     def _sigma(self, f: np.ndarray, own: Parameters) -> np.ndarray:
-        return own["sigma"] * (np.exp(NOISE_GAIN * f[1].clip(-30, 30)) if len(f) > 1 else 1.0)
+        return own["sigma"] * (noise_factor(f[1]) if len(f) > 1 else 1.0)
 
-    def _distribution(self, f: np.ndarray, own: Parameters, exposure: np.ndarray | float) -> Any:
-        from scipy import stats  # slow to import, and a point prediction does not need it
-
-        mean = self.response(f)[0] * exposure
-        if self.likelihood == "normal":
-            return stats.norm(mean, self._sigma(f, own))
-        if self.likelihood == "student_t":
-            return stats.t(own["nu"], mean, self._sigma(f, own))
-        if self.likelihood == "poisson":
-            return stats.poisson(mean)
-        return stats.nbinom(own["alpha"], own["alpha"] / (own["alpha"] + mean))
+    def _noise(self, own: Parameters) -> Any:
+        """Return the distribution of a quantity's noise, at a scale of 1."""
+        return scipy.stats.t(own["nu"]) if "nu" in own else scipy.stats.norm
 
     def log_likelihood(
         self, f: np.ndarray, own: Parameters, y: np.ndarray, exposure: np.ndarray | float
@@ -104,8 +117,11 @@ class JointHead:
                 y, :, np.arange(len(y))
             ].T
         if self.likelihood not in COUNTS:
-            return self._distribution(f, own, exposure).logpdf(y)
-        mean = self.response(f)[0] * exposure
+            sigma, noise = self._sigma(f, own), self._noise(own)
+            z = (y - self._location(f)) / sigma
+            density = noise.logpdf(z) - np.log(sigma)
+            return np.where(y == self.floor, noise.logcdf(z), density) if self.censored else density
+        mean = self._location(f) * exposure
         # Written out, because SciPy gives no density to an outcome that is not whole.
         common = scipy.special.xlogy(y, mean) - scipy.special.gammaln(y + 1)
         if self.likelihood == "poisson":
@@ -121,30 +137,32 @@ class JointHead:
     ) -> np.ndarray:
         """Return a new outcome for each draw and row (draws, rows)."""
         if self.likelihood in CLASSES:
-            return (self.response(f)[:-1].cumsum(axis=0) < rng.random(f.shape[1:])).sum(axis=0)
-        return self._distribution(f, own, exposure).rvs(f.shape[1:], random_state=rng)
+            return (self.response(f, own)[:-1].cumsum(axis=0) < rng.random(f.shape[1:])).sum(axis=0)
+        location = self._location(f) * exposure
+        if self.likelihood == "poisson":
+            return rng.poisson(location)
+        if self.likelihood == "negative_binomial":
+            return rng.negative_binomial(own["alpha"], own["alpha"] / (own["alpha"] + location))
+        noise = self._noise(own).rvs(size=f.shape[1:], random_state=rng)
+        return np.maximum(location + self._sigma(f, own) * noise, self.floor)
 
     def interval(
         self, f: np.ndarray, own: Parameters, exposure: np.ndarray | float, prob: float
     ) -> np.ndarray:
         """Return an equal-tailed interval (rows, 2) for a new outcome."""
-        from scipy import stats
-
-        mean = self.response(f)[0] * exposure
+        mean = self._location(f) * exposure
         if self.likelihood in COUNTS:
             # One negative binomial with the mean and variance of the mixture over the draws.
             average = mean.mean(axis=0)[:, None]
             excess = mean.var(axis=0) + (mean**2 / own.get("alpha", np.inf)).mean(axis=0)
             alpha = average**2 / np.maximum(excess[:, None], 1e-8 * average)
-            return stats.nbinom.ppf(
+            return scipy.stats.nbinom.ppf(
                 [(1 - prob) / 2, (1 + prob) / 2], alpha, alpha / (alpha + average)
             )
         # The noise takes evenly spaced quantiles in a fixed shuffled order, the same for all rows.
         size = len(mean) * max(_NOISE_COPIES, int(np.ceil(20 / (1 - prob) / len(mean))))
         levels = (np.random.default_rng(0).permutation(size).reshape(len(mean), -1) + 0.5) / size
-        noise = (
-            scipy.special.stdtrit(own["nu"], levels) if "nu" in own else scipy.special.ndtri(levels)
-        )
+        noise = self._noise(own).ppf(levels)
         outcomes = mean.T[..., None] + self._sigma(f, own).T[..., None] * noise
         return np.maximum(central(outcomes.reshape(-1, size), prob), self.floor)
 

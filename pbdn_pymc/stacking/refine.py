@@ -33,9 +33,17 @@ LONG, GROWTH = 5000, 5
 DEPTHS = (2, 3)
 """The joint network is as deep as the built one, within these limits."""
 
+ZEROS = 0.05
+"""A quantity is censored at 0 if that is its least value, and that of this share of the rows.
+
+A density would gain without limit by fitting those rows exactly, and neglect the others.
+"""
+
 
 @lru_cache(maxsize=32)
-def _template(likelihood: str, outputs: int, thread: int) -> tuple[pm.Model, NetworkStep]:
+def _template(
+    likelihood: str, outputs: int, censored: bool, thread: int
+) -> tuple[pm.Model, NetworkStep]:
     """Declare a model for data of any shape, and compile its likelihood, once in each thread."""
     with COMPILING, pm.Model(model=None) as model:
         y = np.zeros(1, np.int64 if likelihood in CLASSES + COUNTS else float)
@@ -44,7 +52,8 @@ def _template(likelihood: str, outputs: int, thread: int) -> tuple[pm.Model, Net
         for each in (X, *data):
             model.register_data_var(each)
         f = declare_network(X, ["x0"], Architecture(1, (1,), outputs), "float64")
-        declare_outcomes(f, Outcomes(JointHead(likelihood, outputs), *data))
+        head = JointHead(likelihood, outputs, floor=0.0, censored=censored)
+        declare_outcomes(f, Outcomes(head, *data))
     return model, NetworkStep(model.free_RVs, model=model, target_accept=0.85)
 
 
@@ -72,7 +81,7 @@ def _chain(
 ) -> Trace:
     """Run one chain on the network's own inputs, for outcomes in the network's own units."""
     head, rng = outcomes.head, np.random.default_rng(seed)
-    model, step = _template(head.likelihood, head.outputs, threading.get_ident())
+    model, step = _template(head.likelihood, head.outputs, head.censored, threading.get_ident())
     step.sites = [replace(cast(DeepSite, step.sites[0]), architecture=architecture)]
     start = starting_point(architecture, rng)
     start |= {each.free: np.log(each.shape / each.rate) for each in head.parameters.values()}
@@ -108,6 +117,9 @@ def _head(likelihood: str, y: np.ndarray, exposure: np.ndarray) -> JointHead:
         return replace(head, ceiling=max(quantiles(y / exposure, 1.0).item(), 2 * head.spread))
     if likelihood in CLASSES:
         return head
+    if y.min() == 0 and np.mean(y == 0) >= ZEROS:
+        # With a centre of 0, the floor is 0 in the network's units too.
+        return replace(head, outputs=2, centre=0.0, floor=0.0, censored=True)
     # A target that is never negative and has a long upper tail is an amount, such as a price.
     is_amount = y.min() >= 0 and np.mean((y - head.centre) ** 3) > head.spread**3
     return replace(head, outputs=2, floor=0.0 if is_amount else -np.inf)

@@ -20,6 +20,9 @@ HEADS = [
     JointHead("bernoulli"),
     JointHead("categorical", 4),
 ]
+CENSORED = [
+    JointHead(name, 2, 0.0, 9.0, floor=0.0, censored=True) for name in ("normal", "student_t")
+]
 
 
 def made_up(head, draws=100):
@@ -34,7 +37,7 @@ def made_up(head, draws=100):
     return JointPosterior((3, 2), inputs, head, weights, own | {"log_scale": log_scale}, {})
 
 
-@pytest.mark.parametrize("head", HEADS, ids=lambda head: head.likelihood)
+@pytest.mark.parametrize("head", HEADS + CENSORED, ids=lambda head: head.likelihood)
 def test_the_log_likelihood_is_that_of_the_declared_model(head):
     posterior, rng = made_up(head), np.random.default_rng(2)
     exposure = rng.uniform(0.5, 2, 200) if head.spread == 30 else None
@@ -53,6 +56,14 @@ def test_an_interval_holds_its_share_of_new_outcomes(head):
     low, high = posterior.outcome_interval(X, 0.8).T
     assert ((low < y) & (y < high)).mean() < 0.82
     assert ((low <= y) & (y <= high)).mean() > 0.78
+
+
+@pytest.mark.parametrize("head", CENSORED, ids=lambda head: head.likelihood)
+def test_a_censored_prediction_is_the_mean_of_new_outcomes(head):
+    posterior, rng = made_up(head), np.random.default_rng(4)
+    y = np.concatenate([posterior.outcome_draws(X, rng) for _ in range(20)])
+    assert 0.2 < np.mean(y == 0) < 0.8
+    assert posterior.mean(X).mean() == pytest.approx(y.mean(), rel=0.02)
 
 
 def test_an_interval_of_few_draws_is_not_too_narrow():

@@ -76,6 +76,15 @@ def test_student_t_resists_outliers():
     assert fitted(y, "student_t").score(NEW, bend(NEW)) > 0.97
 
 
+def test_a_quantity_that_is_mostly_zero_keeps_its_mean():
+    noise = 0.3 * np.random.default_rng(1).normal(size=1300)
+    y, new = np.split(100 * np.maximum(bend(np.vstack([X, NEW])) + noise - 1.5, 0), [300])
+    model = fitted(y)
+    assert model.score(NEW, new) > 0.8
+    assert model.predict(NEW).mean() == pytest.approx(new.mean(), rel=0.1)
+    assert np.median(model.predict_interval(NEW)[:, 0]) == 0
+
+
 def test_prices_need_no_transformation():
     rng = np.random.default_rng(4)
     y, new_y = (1e5 * np.exp(rows[:, 0] + 0.3 * rng.normal(size=len(rows))) for rows in (X, NEW))
