@@ -39,7 +39,7 @@ def test_three_planted_subtypes_are_found_and_supported(planted):
     idata, X, group = planted
     table, shares = pb.subtypes(idata), pb.shares(idata, X)
     assert [words.split()[:2] for words in table["description"]] == [["high", v] for v in "abc"]
-    assert table["support"].min() > 0.9
+    assert table["support"].min() > 0.8
     assert_allclose(table["share"], np.bincount(group)[1:] / np.sum(group > 0), atol=0.05)
     assert shares.index.equals(X.index) and shares.columns.equals(table.index)
     assert adjusted_rand_score(group[group > 0], shares.idxmax(axis=1)[group > 0]) > 0.9

@@ -335,6 +335,8 @@ def test_a_model_unpickled_in_a_new_process_gets_gibbs():
     subprocess.run([sys.executable, "-c", UNPICKLED], input=cloudpickle.dumps(small()), check=True)
 
 
+# A divergent warm-up step of NUTS can overflow float32, and PyMC then rejects it.
+@pytest.mark.filterwarnings("ignore:overflow encountered in dot:RuntimeWarning")
 def test_single_precision():
     options = {"prior": pb.Prior(), "max_hyperplanes": 7, "draws": 5, "tune": 5}
     with pytensor.config.change_flags(floatX="float32"):

@@ -188,7 +188,8 @@ def alarms(caplog):
 def test_a_healthy_sample_raises_no_alarm_about_label_switching(caplog):
     with caplog.at_level("INFO", "pymc"), pb.ishm_model(X, Y):
         idata = sample(400)
-    assert az.rhat(idata, var_names="log_r")["log_r"].max() > 1.05
+    raw = az.rhat(idata, var_names=["log_r", "beta"])
+    assert max(raw["log_r"].max(), raw["beta"].max()) > 1.01  # where PyMC's own alarm starts
     assert not alarms(caplog)
 
 
