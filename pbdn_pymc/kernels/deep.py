@@ -19,6 +19,9 @@ from pbdn_pymc.kernels.lanes import LANES, load, multiply_add, repeated, store, 
 
 START, FIRST_UNIT, UNITS, FIRST_INPUT, INPUTS = range(5)
 
+FORWARD, BACK = np.False_, np.True_
+"""These are NumPy scalars, because numba compiles a kernel again for each plain constant."""
+
 _TILE_ROWS = 13 * LANES
 _f = np.float32
 _ROUNDER = _f(2**23 + 127)
@@ -133,7 +136,7 @@ def forward(weights: np.ndarray, blocks: np.ndarray, shift: float, tile: np.ndar
     clear(tile, blocks[0, FIRST_UNIT], tile.shape[0])
     for index in range(len(blocks)):
         block = blocks[index]
-        add_product(weights, block, tile, index < 0)  # a constant False would compile a copy
+        add_product(weights, block, tile, FORWARD)
         if index % 2 and index < len(blocks) - 1:
             # Two short loops overlap their steps better than one long one.
             for node in range(block[FIRST_UNIT], block[FIRST_UNIT] + block[UNITS]):
@@ -165,7 +168,7 @@ def backward(
                 slope[i] *= _f(1) - _exp_minus(units[i] + _f(shift))
         add_gradient(block, tile, slopes, out)
         if index % 2 == 0:
-            add_product(weights, block, slopes, index >= 0)
+            add_product(weights, block, slopes, BACK)
 
 
 @kernel

@@ -18,6 +18,7 @@ import numpy as np
 
 from pbdn_pymc.kernels.deep import (
     FIRST_UNIT,
+    FORWARD,
     INPUTS,
     START,
     UNITS,
@@ -74,6 +75,7 @@ class Particle(NamedTuple):
 
 GRADIENT, VELOCITY, TAKEN, WEIGHT, _CHANGE, _FADE, _STRETCH, _PRECISION, _SUMS, _SLOPE = range(10)
 _MOVED, _FADED, _SHARE, _BY_MOVED, _BY_FADED = range(5)
+_ALL = np.int64(0)  # start from the first item; a plain 0 would compile a kernel again
 
 
 def make_particle(network: Network, n_rows: int) -> Particle:
@@ -176,7 +178,7 @@ def _place(network: Network, geometry: Geometry, particle: Particle) -> float:
     blocks, work, slopes = network.blocks, particle.by_weight, particle.slopes
     weight, direct, rows = work[WEIGHT], blocks[-1], slopes.shape[1]
     first, size = direct[FIRST_UNIT], particle.weights.size
-    _round(weight, work[_FADE], direct[START] * 0, particle.weights)
+    _round(weight, work[_FADE], _ALL, particle.weights)
     for j in range(direct[START], size):
         particle.weights[j] = work[_SUMS, j] = 0.0
     for t in range(len(network.tiles)):
@@ -193,7 +195,7 @@ def _place(network: Network, geometry: Geometry, particle: Particle) -> float:
     _round(weight, work[_FADE], direct[START], particle.weights)
     for t in range(len(network.tiles)):
         tile, outputs = network.tiles[t], particle.outputs[t * rows : (t + 1) * rows]
-        add_product(particle.weights, direct, tile, t < 0)
+        add_product(particle.weights, direct, tile, FORWARD)
         for c in range(direct[UNITS]):
             for i in range(len(outputs)):
                 outputs[i, c] = tile[first + c, i]
@@ -232,7 +234,7 @@ def _pull_weights(
     for t in range(len(network.tiles)):
         tile = network.tiles[t]
         clear(tile, first, len(tile))
-        add_product(particle.small, direct, tile, t < 0)
+        add_product(particle.small, direct, tile, FORWARD)
         for c in range(direct[UNITS]):
             curvature = geometry.curvature[c][t * rows :]
             for i in range(rows):
@@ -295,7 +297,7 @@ def kick(
     momentum, work, energy = particle.momentum, particle.by_weight, 0.0
     for j in range(momentum.size):
         momentum[j] += time * work[GRADIENT, j]
-    _precondition(network.blocks, geometry, momentum, momentum.size * 0, work[VELOCITY])
+    _precondition(network.blocks, geometry, momentum, _ALL, work[VELOCITY])
     for j in range(momentum.size):
         energy += 0.5 * momentum[j] * work[VELOCITY, j]
     return energy

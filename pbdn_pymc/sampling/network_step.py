@@ -12,7 +12,7 @@ from pymc.util import get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
 from pbdn_pymc.model.hyperplanes import checked_rows
-from pbdn_pymc.options import check_count, check_number
+from pbdn_pymc.options import check_count
 from pbdn_pymc.sampling.binding import evaluate
 from pbdn_pymc.sampling.conjugacy import conjugate_variables
 from pbdn_pymc.sampling.linearity import made_by
@@ -22,8 +22,8 @@ from pbdn_pymc.sampling.network_sites import NETWORK_RVS, find_networks
 from pbdn_pymc.sampling.pymc_internals import (
     Point,
     ShowsProgress,
+    acceptance_target,
     being_assigned,
-    spare_target_accept,
 )
 from pbdn_pymc.threads import on_one_thread
 
@@ -93,9 +93,7 @@ class NetworkStep(ShowsProgress, BlockedStep):
         initial_point: Point | None = None,
         compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
-        offered = (target_accept, spare_target_accept(), TARGET_ACCEPT)
-        self.target_accept = next(each for each in offered if each is not None)
-        check_number("target_accept", self.target_accept, above=0, below=1)
+        self.target_accept = acceptance_target(target_accept, TARGET_ACCEPT)
         check_count("leapfrogs", leapfrogs)
         if trajectories is not None:
             check_count("trajectories", trajectories)

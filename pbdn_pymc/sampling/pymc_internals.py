@@ -20,6 +20,8 @@ from pytensor.graph.basic import Variable
 from rich.progress import TextColumn
 from rich.table import Column
 
+from pbdn_pymc.options import check_number
+
 type Point = dict[str, np.ndarray]
 
 _LARGEST_R_HAT, _LEAST_ESS = 1.01, 100  # the limits of PyMC's own convergence checks
@@ -47,7 +49,14 @@ def being_assigned() -> tuple[pm.Model, set[Variable]] | None:
     return model, {model.values_to_rvs[value] for value in choice["vars_to_assign"]}
 
 
-def spare_target_accept() -> float | None:
+def acceptance_target(given: float | None, default: float) -> float:
+    """Return a step's `target_accept`: its own, or else that of `pm.sample`, or the default."""
+    chosen = next(each for each in (given, _spare_target_accept(), default) if each is not None)
+    check_number("target_accept", chosen, above=0, below=1)
+    return chosen
+
+
+def _spare_target_accept() -> float | None:
     """Inside a step's `__init__`, take `pm.sample`'s `target_accept` if no NUTS step will.
 
     PyMC would otherwise refuse the option, although our steps make Hamiltonian moves too.

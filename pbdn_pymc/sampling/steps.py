@@ -13,15 +13,15 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
 
 from pbdn_pymc.kernels.likelihood import BINARY
-from pbdn_pymc.options import check_choice, check_count, check_number
+from pbdn_pymc.options import check_choice, check_count
 from pbdn_pymc.sampling.binding import Binding
 from pbdn_pymc.sampling.conjugacy import KINDS, NEEDS, Site, conjugate_variables, find_sites
 from pbdn_pymc.sampling.linearity import made_by
 from pbdn_pymc.sampling.pymc_internals import (
     Point,
     ShowsProgress,
+    acceptance_target,
     being_assigned,
-    spare_target_accept,
 )
 from pbdn_pymc.sampling.ridge import FIRST_STEP, Ridge
 from pbdn_pymc.sampling.sweeps import CountsSweep, FirstEventSweep, Sweep
@@ -241,9 +241,7 @@ class Gibbs(_IshmStep):
         initial_point: Point | None = None,
         compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
-        offered = (target_accept, spare_target_accept(), TARGET_ACCEPT)
-        self.target_accept = next(each for each in offered if each is not None)
-        check_number("target_accept", self.target_accept, above=0, below=1)
+        self.target_accept = acceptance_target(target_accept, TARGET_ACCEPT)
         check_choice("augmentation", augmentation, ("first_event", "counts"))
         if sweeps is not None:
             check_count("sweeps", sweeps)

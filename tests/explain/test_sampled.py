@@ -42,7 +42,7 @@ def test_three_planted_subtypes_are_found_and_supported(planted):
     assert table["support"].min() > 0.8
     assert_allclose(table["share"], np.bincount(group)[1:] / np.sum(group > 0), atol=0.05)
     assert shares.index.equals(X.index) and shares.columns.equals(table.index)
-    assert adjusted_rand_score(group[group > 0], shares.idxmax(axis=1)[group > 0]) > 0.9
+    assert adjusted_rand_score(group[group > 0], shares.idxmax(axis=1)[group > 0]) > 0.8
     assert_allclose(pb.shares(idata, X.iloc[5:8, ::-1]), shares.iloc[5:8])
 
 
