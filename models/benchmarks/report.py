@@ -18,7 +18,7 @@ from pbdn_pymc.plots.style import colour
 OURS = ["gibbs", "compact", "map", "sgd", "paper_gibbs", "paper_sgd"]
 PEERS = ["logistic", "svm", "forest", "boosting", "mlp", "bart"]
 PUBLISHED = ["published_svm", "published_gibbs", "published_sgd"]
-LABELLED_LEFT = ("map", "compact", "published_gibbs")
+LABELLED_LEFT = ("sgd", "published_gibbs")
 DECIMALS = {"error": 2, "log_loss": 3, "calibration": 3, "cost": 1, "depth": 1, "seconds": 1}
 
 
@@ -56,7 +56,7 @@ def plot(runs: pd.DataFrame, path: Path) -> None:
         shift, side = (-6, "right") if method in LABELLED_LEFT else (6, "left")
         ax.annotate(method, point, (shift, -3), textcoords="offset points", ha=side, size=8)
     ax.set_xscale("log")
-    ax.margins(x=0.22)
+    ax.margins(x=0.3)
     ax.set(xlabel="prediction cost / published SVM's", ylabel="error / published SVM's")
     ax.legend()
     figure.savefig(path, dpi=110)
