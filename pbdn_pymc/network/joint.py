@@ -106,7 +106,9 @@ class JointPosterior:
     def _responses(self, X: Matrix, most: int | None = None) -> Iterator[np.ndarray]:
         """Yield the head's response for each chunk of rows, in at `most` evenly spaced draws."""
         count = self.chains * self.draws
-        kept = np.linspace(0, count - 1, min(most or count, count)).round().astype(int)
+        kept: Any = ...  # all of them, without a copy
+        if most is not None and most < count:
+            kept = np.linspace(0, count - 1, most).round().astype(int)
         own = {name: each[kept] for name, each in self._own().items()}
         return (self.head.response(f, own) for _, f in self._outputs(X, kept))
 

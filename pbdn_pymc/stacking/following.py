@@ -56,7 +56,7 @@ def follow(
     rows = subsample(rows, int(most * (1 - COPIED_SHARE)), rng)
     real, weights = dense(rows.matrix), rows.weights
     copied = np.resize(np.arange(len(real)), np.clip(most - len(real), 0, COPIES * len(real)))
-    X = np.vstack([real, _altered(real[copied], real, rng)])
+    X = np.vstack([real, _altered(real, copied, rng)])
     target = predict(X)
     network = project(start(X, target), X, target, np.append(weights, weights[copied]))
     wanted = target[: len(real)]
@@ -65,12 +65,12 @@ def follow(
     return network, float(np.clip(1.0 - missed.sum() / (spread.sum() + 1e-300), 0.0, 1.0))
 
 
-def _altered(copies: np.ndarray, real: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Turn copies of rows into new rows like them, lest the fit learn the real ones by heart."""
+def _altered(real: np.ndarray, copied: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return new rows like real[copied], lest the fit learn the real ones by heart."""
     is_flag = ((real == real.min(axis=0)) | (real == real.max(axis=0))).all(axis=0)
-    scaled = ~is_flag / np.where(is_flag, 1.0, real.std(axis=0))
+    copies, scaled = real[copied], real * (~is_flag / np.where(is_flag, 1.0, real.std(axis=0)))
     search = NearestNeighbors(n_neighbors=min(NEIGHBOURS + 1, len(real)), algorithm="brute")
-    near = search.fit(real * scaled).kneighbors(copies * scaled, return_distance=False)
+    near = search.fit(scaled).kneighbors(scaled, return_distance=False)[copied]
     neighbours = real[rng.permuted(near, axis=1)[:, 0]]
     moved = copies + (neighbours - copies) * ~is_flag * rng.uniform(-REACH, REACH, (len(copies), 1))
     # Flags change together, so that a copy has one level of each category.

@@ -1,4 +1,4 @@
-"""The step methods inside `pm.sample`: what they claim, refuse and repeat."""
+"""The step methods inside `pm.sample`: their options, their state and their draws."""
 
 import pickle
 import subprocess
@@ -9,28 +9,13 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from model.small_ishm import EVERYTHING, X, sample, small, y
 from pymc.step_methods.state import equal_dataclass_values
 
 import pbdn_pymc as pb
-from pbdn_pymc.diagnosis.submodels import find_submodel
 from pbdn_pymc.sampling import ishm_chain
-from pbdn_pymc.sampling.conjugacy import find_sites
-from pbdn_pymc.sampling.held_rate import HeldRate
 from pbdn_pymc.sampling.ishm_chain import sample_chain
 from pbdn_pymc.sampling.sweeps import FirstEventSweep
-
-X = np.random.default_rng(0).normal(size=(80, 2))
-y = (X[:, 0] > 0).astype(int)
-EVERYTHING = {"beta_raw", "b", "log_r", "gamma0", "c0"}
-
-
-def sample(draws=20, **options):
-    defaults = {"tune": 40, "chains": 2, "cores": 1, "random_seed": 0, "quiet": True}
-    return pm.sample(draws, compute_convergence_checks=False, **defaults | options)
-
-
-def small(**options):
-    return pb.ishm_model(X, y, max_hyperplanes=4, **options)
 
 
 def slope(posterior, prefix=""):
@@ -99,134 +84,6 @@ def test_the_papers_pruning_masks_idle_slots():
         r = sample(step=pb.Gibbs(augmentation="counts", prune_every=20), tune=200).posterior["r"]
     kept = (r > 0).sum("hyperplane").values
     assert kept.min() >= 1 and kept.max() < 10 and (np.diff(kept) <= 0).all()
-
-
-def plain(rate, model):
-    pb.BernoulliPoisson("y", pm.Deterministic("rate", rate), observed=y)
-
-
-def scaled(rate, model):
-    pb.BernoulliPoisson("y", 2 * rate / pm.HalfNormal("scale"), observed=y)
-
-
-def offset(rate, model):
-    pm.Poisson("y", pm.math.exp(pm.Normal("shift") + pm.math.log(rate) - X[:, 1]), observed=y)
-
-
-def spread(rate, model):
-    pm.NegativeBinomial("y", mu=rate, alpha=pm.HalfNormal("alpha", shape=2)[y], observed=y)
-
-
-def other_parameters(rate, model):
-    pm.NegativeBinomial("y", n=3, p=1 / (1 + rate), observed=y)
-
-
-def shifted(rate, model):
-    pm.Poisson("y", rate + 0.1, observed=y)
-
-
-def squared(rate, model):
-    pm.Poisson("y", rate * rate, observed=y)
-
-
-def inverted(rate, model):
-    pm.Poisson("y", 2 / rate, observed=y)
-
-
-def powered(rate, model):
-    pm.Poisson("y", pm.math.exp(2 * pm.math.log(rate)), observed=y)
-
-
-def exponentiated(rate, model):
-    pm.Poisson("y", pm.math.exp(rate), observed=y)
-
-
-def summed(rate, model):
-    pm.Poisson("y", rate.cumsum(), observed=y)
-
-
-def randomly_indexed(rate, model):
-    pm.Poisson("y", rate[pm.DiscreteUniform("row", 0, 9, shape=len(y))], observed=y)
-
-
-def rate_in_dispersion(rate, model):
-    pm.NegativeBinomial("y", mu=rate, alpha=rate, observed=y)
-
-
-def weights_in_factor(rate, model):
-    pm.Poisson("y", rate / model["r"].sum(), observed=y)
-
-
-def another_link(rate, model):
-    pm.Normal("y", rate, observed=y)
-
-
-def twice(rate, model):
-    for name in ("y", "again"):
-        pb.BernoulliPoisson(name, rate, observed=y)
-
-
-def potential_on_beta(rate, model):
-    pb.BernoulliPoisson("y", rate, observed=y)
-    pm.Potential("penalty", -(model["beta"] ** 2).sum())
-
-
-def child_of_gamma0(rate, model):
-    pb.BernoulliPoisson("y", rate, observed=y)
-    pm.Normal("reading", model["gamma0"], observed=1.0)
-
-
-@pytest.mark.parametrize(
-    ("finish", "conjugate"),
-    [
-        (plain, EVERYTHING),
-        (scaled, EVERYTHING),
-        (offset, EVERYTHING),
-        (spread, EVERYTHING),
-        (other_parameters, set()),
-        (shifted, set()),
-        (squared, set()),
-        (inverted, set()),
-        (powered, set()),
-        (exponentiated, set()),
-        (summed, set()),
-        (randomly_indexed, set()),
-        (rate_in_dispersion, set()),
-        (weights_in_factor, {"beta_raw", "b"}),
-        (another_link, set()),
-        (twice, set()),
-        (potential_on_beta, {"log_r", "gamma0", "c0"}),
-        (child_of_gamma0, EVERYTHING - {"gamma0"}),
-    ],
-)
-def test_only_conjugate_variables_are_claimed(finish, conjugate):
-    with pm.Model() as model:
-        finish(pb.ishm("", X), model)
-    claimed = [site.roles_among(set(model.free_RVs)) for site in find_sites(model)]
-    assert set().union(*claimed) == conjugate
-    if conjugate != EVERYTHING:
-        with pytest.raises(ValueError, match=f"cannot update .*{min(EVERYTHING - conjugate)}"):
-            pb.Gibbs(model=model)
-
-
-def test_random_inputs_are_not_conjugate():
-    with pm.Model():
-        pb.BernoulliPoisson("y", pb.ishm("risk", X + pm.Normal("shift")), observed=y)
-        with pytest.raises(ValueError, match="risk::log_r"):
-            pb.Gibbs()
-
-
-def test_mini_batches_stop_a_bare_sample():
-    with pm.Model():
-        rows, labels = pm.Minibatch(X, y.astype("int32"), batch_size=10)
-        pb.BernoulliPoisson("y", pb.ishm("risk", rows), observed=labels, total_size=len(y))
-        with pytest.raises(ValueError, match="risk::.*mini-batches"):
-            sample()
-
-
-def test_the_counts_sweep_shares_no_variable():
-    with small() as model, pytest.raises(ValueError, match="must update log_r itself"):
-        pb.Gibbs(augmentation="counts", vars=[model["beta_raw"], model["b"]])
 
 
 @pytest.mark.parametrize(
@@ -350,79 +207,3 @@ def test_single_precision():
     ishm_chain._template.cache_clear()
     double = sample_chain(X, y, seed=np.random.default_rng(0), **options)
     np.testing.assert_array_equal(single.beta, double.beta)
-
-
-@pytest.mark.parametrize("size", [1e3, 1e6])
-@pytest.mark.parametrize("alpha", [None, 20.0])
-def test_large_counts_are_fitted(size, alpha):
-    rng, mean = np.random.default_rng(0), size * (0.2 + np.logaddexp(0, 2 * X[:, 0]))
-    with pm.Model():
-        rate = pb.ishm("", X, max_hyperplanes=4)
-        if alpha:
-            counts = rng.negative_binomial(alpha, alpha / (alpha + mean))
-            pm.NegativeBinomial("y", mu=rate, alpha=alpha, observed=counts)
-        else:
-            pm.Poisson("y", rate, observed=rng.poisson(mean))
-        fitted = find_submodel(sample(100, tune=300)).outputs(X).mean(axis=(0, 1))[:, 0]
-    assert np.abs(np.log(fitted / mean)).mean() < (0.08 if alpha else 0.015)
-
-
-@pytest.mark.parametrize(
-    ("rearranged", "shape"),
-    [
-        (lambda rate: rate[np.array([5, 5, 0, 7])], 4),
-        (lambda rate: rate[X[:, 0] > 0] * 2, y.sum()),
-        (lambda rate: (rate[:, None] * np.array([1.0, 0.0, 3.0])).ravel()[10:], 230),
-        (lambda rate: rate.repeat(2) / 3, 160),
-        (lambda rate: rate.reshape((8, 10)).T, (10, 8)),
-        (lambda rate: rate, (3, 80)),
-    ],
-)
-def test_a_rearranged_rate_has_the_declared_likelihood(rearranged, shape):
-    with pm.Model() as model:
-        mean = rearranged(pb.ishm("", X, max_hyperplanes=4))
-        alive = mean.eval(mode="FAST_COMPILE") > 0
-        pm.Poisson("y", mean, observed=np.random.default_rng(0).poisson(2.0, shape) * alive)
-    point, (stats,) = pb.Gibbs(model=model, rng=0).step(model.initial_point())
-    declared = model.compile_logp(model["y"], mode="FAST_COMPILE")(point)
-    assert stats["observed_logp"] == pytest.approx(declared)
-
-
-@pytest.mark.parametrize(
-    ("factor", "counts", "message"),
-    [
-        (1.0 - y, y, "above 0 where y has events. It is 0.0 at observation 0"),
-        (np.where(y, 1.0, np.nan), y, "must be finite"),
-        (np.where(y, 1.0, -1.0), y, "at least 0"),
-        (1.0, -y, "must hold counts"),
-    ],
-)
-def test_impossible_data_is_named(factor, counts, message):
-    with pm.Model(), pytest.raises(ValueError, match=message):
-        pm.Poisson("y", pb.ishm("", X) * factor, observed=counts)
-        sample()
-
-
-def test_the_ridge_move_frees_an_intercept():
-    """Given r, the data pin the intercept to about 0.02. Its posterior is nearly its prior."""
-    with pm.Model() as model:
-        rate = pb.ishm("", X, max_hyperplanes=4) * pm.math.exp(pm.Normal("intercept", 0, 0.5))
-        pm.Poisson("y", rate, observed=np.random.default_rng(0).poisson(30, len(X)))
-    step, point, trace = pb.Gibbs(model=model, rng=0), model.initial_point(), []
-    for _ in range(400):
-        point, _ = step.step(point)
-        trace.append(point["intercept"])
-    assert 0.35 < np.std(trace) < 0.65 and np.corrcoef(trace[1:], trace[:-1])[0, 1] < 0.7
-
-
-def test_a_sampler_that_holds_the_ishm_fixed_gets_the_kernels_rate():
-    with pm.Model() as model:
-        rate = pb.ishm("", X, max_hyperplanes=4) * pm.math.exp(shift := pm.Normal("shift"))
-        pm.Poisson("y", rate, observed=y)
-    point = model.initial_point() | {"shift": np.array(0.3)}
-    function = model.logp_dlogp_function([shift], ravel_inputs=True, initial_point=point)
-    function.set_extra_values(point)
-    operators = [type(node.op) for node in function._pytensor_function.maker.fgraph.apply_nodes]
-    assert operators.count(HeldRate) == 1
-    declared = model.compile_fn([model.logp(), model.dlogp([shift])], mode="FAST_COMPILE")(point)
-    np.testing.assert_allclose(np.hstack(function([np.array([0.3])])), np.hstack(declared))
