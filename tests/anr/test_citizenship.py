@@ -2,6 +2,8 @@
 
 import re
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pymc as pm
@@ -41,8 +43,9 @@ def test_a_fit_changes_neither_floatx_nor_an_open_model(floatX, monkeypatch):
 
 @pytest.mark.parametrize("classifies", [False, True])
 def test_the_gradient_multiplies_in_float32(classifies, monkeypatch):
-    monkeypatch.setattr(gradient, "repeatable", lambda inputs, outputs: outputs)
-    slopes = gradient._compile.__wrapped__(0, 2, classifies, "")
+    slopes = []
+    monkeypatch.setattr(gradient, "repeatable", lambda inputs, outputs: slopes.extend(outputs))
+    gradient._compile.__wrapped__(0, 2, classifies, "")
     nodes = [node for node in toposort(slopes) if re.search("Dot|Matmul", str(node.op))]
     assert {node.out.dtype for node in nodes} == {"float32"} and len(nodes) >= 8
 
@@ -91,3 +94,29 @@ def test_a_signal_during_compiled_code_is_a_keyboard_interrupt():
                 model.fit(X, Y)
     finally:
         signal.signal(signal.SIGVTALRM, before)
+
+
+INTERRUPTED_OFTEN = """
+import signal
+import numpy as np
+from pbdn_pymc.anr.gradient import compiled_gradient
+from pbdn_pymc.threads import plain_interrupts
+
+shapes = (50, 2), 50, 50, (), (), (), (2, 50), (50, 1), 50, 1
+gradient, arrays = compiled_gradient(0, 1, False), [np.ones(each, "float32") for each in shapes]
+gradient(*arrays)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for index in range(1000):
+    try:
+        with plain_interrupts():
+            signal.setitimer(signal.ITIMER_REAL, 1e-3 + index * 1e-7, 0.5)
+            while True:
+                gradient(*arrays)
+    except KeyboardInterrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_an_interrupt_at_any_moment_of_a_gradient_does_not_crash_the_interpreter():
+    assert subprocess.run([sys.executable, "-c", INTERRUPTED_OFTEN]).returncode == 0
