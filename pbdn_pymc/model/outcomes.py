@@ -88,10 +88,11 @@ def declare_outcomes(
     kind, parameters = distribution(f, head, own, 1 if exposure is None else exposure)
     # Following f, not y, lets `pm.set_data` change the number of rows.
     if head.censored:
-        pm.Censored("y", kind.dist(**parameters), head.floor, None, observed=y, shape=f.shape[0])
+        latent = kind.dist(**parameters)
+        y = pm.Censored("y", latent, head.floor, None, observed=y, shape=f.shape[0])
     else:
-        kind("y", **parameters, observed=y, shape=f.shape[0])
-    if weights is not None:
+        y = kind("y", **parameters, observed=y, shape=f.shape[0])
+    if weights is not None:  # y is now the model's variable, so this follows `pm.observe`
         each = pm.logp(kind.dist(**parameters), y)
         if head.censored:  # pm.logp of a pm.Censored would copy the model's variables
             each = pt.where(y > head.floor, each, pm.logcdf(kind.dist(**parameters), y))
