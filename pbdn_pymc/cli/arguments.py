@@ -42,8 +42,8 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     )
     add(
         "--likelihood",
-        choices=("normal", "student_t", "poisson", "negative_binomial"),
-        help="of a pbdn regressor (default: normal, or negative_binomial with --exposure)",
+        metavar="NAME",
+        help="of a pbdn regressor, such as normal or poisson (default: auto, which chooses)",
     )
     add("--exposure", metavar="COLUMN", help=_EXPOSURE)
     add("--weight", metavar="COLUMN", help="how much each row counts")
@@ -102,6 +102,7 @@ def _add_report(command: argparse.ArgumentParser) -> None:
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reading the table").add_argument
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one with the columns)")
     add("--sep", type=_separator, help="a character, or 'tab' (default: found in the file)")
     add("--encoding", help="such as cp1252 (default: UTF-8 or UTF-16)")
     add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")

@@ -62,8 +62,7 @@ def _estimator(args: argparse.Namespace, classify: bool) -> Any:
     elif classify:
         model = pb.PBDNClassifier(inference=args.inference or "gibbs", n_jobs=args.jobs)
     else:
-        likelihood = args.likelihood or ("negative_binomial" if args.exposure else "normal")
-        model = pb.PBDNRegressor(likelihood=likelihood, n_jobs=args.jobs)
+        model = pb.PBDNRegressor(args.likelihood or "auto", n_jobs=args.jobs)
     return model.set_params(**{"random_state": args.seed} | dict(map(_parameter, args.set)))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.cli.header import find_columns
+from pbdn_pymc.cli.header import LAYOUT_HINT, find_columns
 from pbdn_pymc.cli.notation import in_plain_notation
 from pbdn_pymc.cli.reading import read_table
 from pbdn_pymc.cli.training import read_amounts
@@ -45,7 +45,7 @@ def features(
 def exposure_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> list[str]:
     """Return the name of the column of exposures in a list, which is empty if there is none."""
     name = args.exposure or getattr(model, "exposure_name_", None)
-    if name and getattr(model, "likelihood", None) not in ("poisson", "negative_binomial"):
+    if name and getattr(model, "likelihood_", None) not in ("poisson", "negative_binomial"):
         raise ValueError(f"--exposure applies only to a model of counts, and {args.model} is none.")
     return find_columns(table, [name], args.data) if name else []
 
@@ -69,7 +69,8 @@ def _by_position(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> n
     if table.shape[1] != model.n_features_in_:
         raise ValueError(
             f"{args.model} was fitted on {model.n_features_in_} unnamed columns, but {args.data} "
-            f"has {table.shape[1]}. Remove the others, or name them in --keep or --target."
+            f"has {table.shape[1]}. Remove the others, or name them in --keep or --target. "
+            f"{LAYOUT_HINT}"
         )
     header = cells.parse_numbers(table.columns.to_series())
     if header.notna().all() and list(header) != list(range(len(header))):

@@ -191,7 +191,7 @@ class PBDN(Explaining, TableEstimator):
         self.joint_ = joint = refine(
             rows.matrix,
             rows.y,
-            plan.likelihood,
+            self._likelihood(rows),
             weights=rows.weights,
             exposure=rows.exposure,
             depth=self.depth_,
@@ -203,6 +203,9 @@ class PBDN(Explaining, TableEstimator):
         advance("Projecting onto the small network")
         start = partial(self._with_heads, rows)
         self.projected_, self.fidelity_ = on_one_thread(follow, start, joint.mean, classed, rng)
+
+    def _likelihood(self, rows: Training) -> str:
+        return "categorical"
 
     def _sides(self, rows: Training) -> np.ndarray:
         """Return the class of each row (rows,), for which the layers are built."""

@@ -20,7 +20,14 @@ from pbdn_pymc.tables.training import Training
 if TYPE_CHECKING:
     from xarray import DataArray
 
-LIKELIHOODS = ("normal", "student_t", *COUNTS)
+CENSORED = ("censored_normal", "censored_student_t")
+LIKELIHOODS = ("auto", "normal", "student_t", *CENSORED, *COUNTS)
+
+ZEROS = 0.05
+"""The default censors at 0 if that is the least value of y, and that of this share of the rows.
+
+A density would gain without limit by fitting those rows exactly, and neglect the others.
+"""
 
 
 class PBDNRegressor(RegressorMixin, PosteriorViews):
@@ -36,8 +43,10 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
 
     Parameters
     ----------
-    likelihood : {"normal", "student_t", "poisson", "negative_binomial"}, default="normal"
-        "student_t" resists outliers in y. The last two are for counts, and take an exposure.
+    likelihood : str, default="auto"
+        "normal", or "student_t", which resists outliers in y. "censored_normal" and
+        "censored_student_t" are the same with all that falls below 0 observed as 0. "poisson" and
+        "negative_binomial" are for counts, and take an exposure. "auto" chooses one from y.
     criterion, depth, max_depth, max_hyperplanes, prior
         How the small network is built, as in `PBDNClassifier`.
     chains, draws, tune, sweeps, warm_start, n_jobs, progressbar, random_state
@@ -45,6 +54,8 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
 
     Attributes
     ----------
+    likelihood_ : str
+        The likelihood that was fitted.
     depth_ : int
     widths_ : tuple of int
         The layers of the small network, which `compact` keeps.
@@ -58,7 +69,7 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
 
     def __init__(
         self,
-        likelihood: str = "normal",
+        likelihood: str = "auto",
         *,
         criterion: str = "aic_eps",
         depth: int | None = None,
@@ -115,8 +126,10 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         """
         check_choice("likelihood", self.likelihood, LIKELIHOODS)
         if y is not None:
-            self._outcomes(y)
-        self._check_exposure(exposure)
+            counts = self.likelihood == "auto" and exposure is not None
+            _checked("negative_binomial" if counts else self.likelihood, numeric_targets(y))
+        if self.likelihood != "auto":
+            _check_exposure(self.likelihood, exposure)
         return self._fit(X, y, sample_weight=sample_weight, groups=groups, exposure=exposure)
 
     def predict(self, X: Any, exposure: Any = None) -> np.ndarray:
@@ -195,47 +208,38 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         """
         check_is_fitted(self)
         shape = (
-            f"A {self.likelihood} outcome from {len(self.encoder_.names):,} features: depth "
+            f"A {self.likelihood_} outcome from {len(self.encoder_.names):,} features: depth "
             f"{self.depth_}, widths {list(self.widths_)}."
         )
         return Summary(repr(self), (shape, *self._facts()), {"Depth": self.selection_})
 
-    def _check_exposure(self, exposure: Any) -> None:
-        if exposure is not None and self.likelihood not in COUNTS:
-            raise ValueError(
-                f'An exposure is for counts, but likelihood is "{self.likelihood}". Use "poisson" '
-                'or "negative_binomial".'
-            )
+    def _likelihood(self, rows: Training) -> str:
+        return self.likelihood_
 
     def _exposure(self, exposure: Any, n_rows: int) -> np.ndarray | None:
-        self._check_exposure(exposure)
+        _check_exposure(self.likelihood_, exposure)
         return None if exposure is None else amounts(exposure, "exposure", n_rows, zero=False)
 
     def _factors(self, exposure: Any, n_rows: int) -> np.ndarray:
         checked = self._exposure(exposure, n_rows)
         return np.ones(n_rows) if checked is None else checked
 
-    def _outcomes(self, y: Any, n_rows: int | None = None) -> np.ndarray:
-        values = numeric_targets(y if n_rows is None else complete_column(y, "y", n_rows))
-        if self.likelihood in COUNTS and values.min() < 0:
-            raise ValueError(
-                f'likelihood="{self.likelihood}" is for counts, but y is {values.min():g} at '
-                f'position {values.argmin()}. Use likelihood="normal".'
-            )
-        return values
+    def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
+        return _checked(self.likelihood_, numeric_targets(complete_column(y, "y", n_rows)))
 
     def _sides(self, rows: Training) -> np.ndarray:
         from pbdn_pymc.stacking.quantities import halves
 
         if len(rows.y) < 2:
             raise ValueError("X has 1 sample, or copies of one; a regressor needs at least two.")
+        self.likelihood_ = _chosen(rows) if self.likelihood == "auto" else self.likelihood
         return halves(_rates(rows))
 
     def _with_heads(self, rows: Training, X: np.ndarray, target: np.ndarray) -> Network:
-        from pbdn_pymc.stacking.quantities import is_skewed, with_linear_heads
+        from pbdn_pymc.stacking.quantities import with_linear_heads
 
         layers = self.networks_[self.representative_].network.layers
-        return with_linear_heads(layers, X, target, self.likelihood in COUNTS or is_skewed(rows.y))
+        return with_linear_heads(layers, X, target, self.likelihood_ in COUNTS + CENSORED)
 
     def _describe(self, rows: Training, sample: Training) -> np.ndarray | None:
         from pbdn_pymc.diagnosis.fit_warnings import joint_statistics, probe_rows
@@ -259,6 +263,32 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
 
     def _has_draws(self) -> bool:
         return self.joint_ is not None
+
+
+def _chosen(rows: Training) -> str:
+    from pbdn_pymc.stacking.quantities import is_skewed
+
+    if rows.exposure is not None:
+        return "negative_binomial"
+    zeros = rows.y.min() == 0 < rows.y.max() and np.mean(rows.y == 0) >= ZEROS
+    return "censored_normal" if zeros or is_skewed(rows.y) else "normal"
+
+
+def _checked(likelihood: str, y: np.ndarray) -> np.ndarray:
+    if likelihood in COUNTS + CENSORED and y.min() < 0:
+        raise ValueError(
+            f'likelihood="{likelihood}" is for values from 0, but y is {y.min():g} at position '
+            f'{y.argmin()}. Use likelihood="normal".'
+        )
+    return y
+
+
+def _check_exposure(likelihood: str, exposure: Any) -> None:
+    if exposure is not None and likelihood not in COUNTS:
+        raise ValueError(
+            f'An exposure is for counts, but likelihood is "{likelihood}". Use "poisson" or '
+            '"negative_binomial".'
+        )
 
 
 def _rates(rows: Training) -> np.ndarray:

@@ -121,6 +121,7 @@ def _write_pbdn(model: Any) -> Document:
     return {
         "seed": model.seed_,
         "built_with": model.built_with_,
+        "likelihood": getattr(model, "likelihood_", None),
         "stacks": [schema.write_stack(stack) for stack in model.networks_],
         "representative": model.representative_,
         "predicts_mean": model.predicts_mean_,
@@ -140,6 +141,9 @@ def _read_pbdn(model: Any, part: Document) -> None:
     model.projected_ = _optional(schema.read_network, part["projected"])
     model.fidelity_ = part["fidelity"]
     model.joint_ = _optional(JointPosterior.from_arrays, part["joint"])
+    if isinstance(model, PBDNRegressor):
+        censored = model.joint_ is not None and model.joint_.head.censored
+        model.likelihood_ = part.get("likelihood", "censored_" * censored + model.likelihood)
     if part["subtypes"] is not None:
         model.subtypes_ = tuple(part["subtypes"])
     model.diagnostics_ = _optional(schema.read_frame, part["diagnostics"])

@@ -18,7 +18,7 @@ from pbdn_pymc.files.atomic import replacing
 from pbdn_pymc.files.values import from_json, to_json
 
 FORMAT = "pbdn-pymc model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _NETCDF = b"CDF\x02"
 _HDF5 = b"\x89HDF\r\n\x1a\n"

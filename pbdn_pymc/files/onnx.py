@@ -107,7 +107,8 @@ def _pbdn(features: Value, network: Network) -> Value:
     if isinstance(head, Linear):
         linear = levels[-1] @ head.weights[:, None] + float(head.intercept)
         linear = linear.apply("Min", float(head.ceiling))
-        return linear.apply("Exp") if head.log_link else linear
+        bent = linear.apply("Min", float(head.knee))
+        return bent.apply("Exp") * (linear - bent + 1.0) if head.log_link else linear
     rates = levels[-1] @ head.weights.T
     own = _series_if_small(rates, 1.0 - (-rates).apply("Exp"))
     if len(head.sizes) > 2:

@@ -107,6 +107,7 @@ def _write_head(head: Head) -> Part:
         "kind": "log_linear" if head.log_link else "linear",
         "weights": head.weights,
         "intercept": float(head.intercept),
+        "knee": float(head.knee),
         "ceiling": float(head.ceiling),
     }
 
@@ -115,7 +116,8 @@ def _read_head(part: Part) -> Head:
     if part["kind"] == "noisy_or":
         return NoisyOr(part["r"], np.array(part["sizes"]), part["trust"])
     log_link = {"linear": False, "log_linear": True}[part["kind"]]
-    return Linear(part["weights"], part["intercept"], log_link, part["ceiling"])
+    limits = part.get("knee", np.inf), part["ceiling"]
+    return Linear(part["weights"], part["intercept"], log_link, *limits)
 
 
 def write_grown(network: GrownNetwork) -> Part:

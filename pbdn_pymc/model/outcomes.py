@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from pbdn_pymc.model.distributions import check_weights
 from pbdn_pymc.model.scales import LogScale
+from pbdn_pymc.network.heads import straightened_exp
 from pbdn_pymc.network.joint_heads import CLASSES, COUNTS, LIKELIHOODS, JointHead, noise_factor
 from pbdn_pymc.network.rows import Scaling
 from pbdn_pymc.options import check_choice
@@ -65,7 +66,7 @@ def distribution(f: TensorVariable, head: JointHead, own: dict[str, Any], exposu
         return pm.Bernoulli, {"logit_p": f[:, 0]}
     if head.likelihood in COUNTS:
         kind = pm.Poisson if head.likelihood == "poisson" else pm.NegativeBinomial
-        return kind, own | {"mu": head.spread * pt.exp(f[:, 0]) * exposure}
+        return kind, own | {"mu": head.spread * straightened_exp(f[:, 0], head.knee, pt) * exposure}
     sigma = own["sigma"] * (noise_factor(f[:, 1], pt) if head.outputs > 1 else 1)
     kind = pm.Normal if head.likelihood == "normal" else pm.StudentT
     return kind, own | {"mu": head.centre + head.spread * f[:, 0], "sigma": sigma}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -56,22 +57,30 @@ class NoisyOr:
         return pool(self.own(hidden), self.trust)
 
 
+def straightened_exp(x: Any, knee: Any, maths: Any = np) -> Any:
+    """Return exp(x) up to the knee, and its tangent beyond, so that a far row cannot overflow."""
+    bent = maths.where(x < knee, x, knee)
+    return maths.exp(bent) * (1 + (x - bent))
+
+
 @dataclass(frozen=True)
 class Linear:
     """A mean outcome that is linear in the hidden units or, with `log_link`, whose log is.
 
-    The linear part is cut off at `ceiling`, so that its exponential stays sensible on far rows.
+    The log link turns straight at `knee`. Only a model that was saved in format 2 has a `ceiling`,
+    at which the linear part is cut off.
     """
 
     weights: np.ndarray  # (width,)
     intercept: float
     log_link: bool = False
+    knee: float = np.inf
     ceiling: float = np.inf
 
     def __call__(self, hidden: np.ndarray) -> np.ndarray:
         """Return the mean outcome (rows, 1) for hidden units (rows, width)."""
         linear = np.minimum(hidden @ self.weights + self.intercept, self.ceiling)[:, None]
-        return np.exp(linear) if self.log_link else linear
+        return straightened_exp(linear, self.knee) if self.log_link else linear
 
 
 type Head = NoisyOr | Linear

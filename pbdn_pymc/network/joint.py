@@ -159,6 +159,7 @@ class JointPosterior:
             "outputs": head.outputs,
             "units": np.array([head.centre, head.spread, head.ceiling, head.floor]),
             "censored": head.censored,
+            "knee": head.knee,
             "inputs": asdict(self.inputs),
             "weights": self.weights,
             "hyperparameters": self.hyperparameters,
@@ -168,9 +169,7 @@ class JointPosterior:
     @classmethod
     def from_arrays(cls, saved: dict[str, Any]) -> "JointPosterior":
         """Undo `to_arrays`."""
-        centre, spread, ceiling, floor = saved["units"].tolist()
-        head = JointHead(
-            saved["likelihood"], saved["outputs"], centre, spread, ceiling, floor, saved["censored"]
-        )
+        units = (*saved["units"].tolist(), saved["censored"], saved.get("knee", JointHead.knee))
+        head = JointHead(saved["likelihood"], saved["outputs"], *units)
         draws = (saved[key] for key in ("weights", "hyperparameters", "stats"))
         return cls(tuple(saved["widths"]), JointInputs(**saved["inputs"]), head, *draws)

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from pbdn_pymc.network.heads import straightened_exp
+from pbdn_pymc.network.rows import chunks
+
 LIKELIHOODS = ("normal", "student_t", "poisson", "negative_binomial", "bernoulli", "categorical")
 COUNTS = ("poisson", "negative_binomial")
 CLASSES = ("bernoulli", "categorical")
@@ -63,9 +66,10 @@ class JointHead:
     outputs: int = 1
     centre: float = 0.0
     spread: float = 1.0
-    ceiling: float = np.inf  # of a count's mean: an exponential must not be extrapolated far
+    ceiling: float = np.inf  # of a count's mean, in a model that was saved in format 2
     floor: float = -np.inf  # of a quantity's mean and of its intervals
     censored: bool = False  # whatever the noise takes below the floor is observed at the floor
+    knee: float = 80.0  # the output beyond which a count's mean grows in a straight line
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -96,7 +100,8 @@ class JointHead:
     def _location(self, f: np.ndarray) -> np.ndarray:
         """Return a count's mean, or the centre of a quantity's noise (draws, rows)."""
         if self.likelihood in COUNTS:
-            return np.minimum(self.spread * np.exp(f[0].clip(-80, 80), dtype=float), self.ceiling)
+            rate = straightened_exp(np.maximum(f[0], -80.0, dtype=float), self.knee)
+            return np.minimum(self.spread * rate, self.ceiling)
         location = self.centre + self.spread * f[0].astype(float)
         return location if self.censored else np.maximum(location, self.floor)
 
@@ -163,8 +168,12 @@ class JointHead:
         size = len(mean) * max(_NOISE_COPIES, int(np.ceil(20 / (1 - prob) / len(mean))))
         levels = (np.random.default_rng(0).permutation(size).reshape(len(mean), -1) + 0.5) / size
         noise = self._noise(own).ppf(levels)
-        outcomes = mean.T[..., None] + self._sigma(f, own).T[..., None] * noise
-        return np.maximum(central(outcomes.reshape(-1, size), prob), self.floor)
+        sigma = np.broadcast_to(self._sigma(f, own), mean.shape)
+        ends = [
+            central((mean.T[at, :, None] + sigma.T[at, :, None] * noise).reshape(-1, size), prob)
+            for at in chunks(mean.shape[1], size)
+        ]
+        return np.maximum(np.concatenate(ends), self.floor)
 
 
 def central(draws: np.ndarray, prob: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit, rel_entr
 
-from pbdn_pymc.network.heads import Linear, NoisyOr, pool
+from pbdn_pymc.network.heads import Linear, NoisyOr, pool, straightened_exp
 from pbdn_pymc.network.machine import probability
 
 type Slopes = tuple[float, np.ndarray, np.ndarray]
@@ -99,11 +99,10 @@ class Deviance:
         centred = hidden - self.centre
         linear = (centred @ vector[:-1] + vector[-1])[:, None]
         if self.start.log_link:
-            # Past the ceiling the exponential goes on as a line, so that a long step is finite.
-            mean = np.exp(np.minimum(linear, self.start.ceiling))
-            beyond = np.maximum(linear - self.start.ceiling, 0.0)
-            gap = np.log(self.target + 1e-300) - linear
-            losses = mean * (1.0 + beyond) - self.target * (1.0 - gap)
+            mean = straightened_exp(linear, self.start.knee)
+            beyond = np.maximum(linear - self.start.knee, 0.0)
+            area = mean / (1.0 + beyond) * (1.0 + beyond + beyond**2 / 2)  # under the link
+            losses = area - self.target * (1.0 + linear - np.log(self.target + 1e-300))
         else:
             mean, losses = linear, (linear - self.target) ** 2 / 2
         by_linear = self.weights * (mean - self.target)

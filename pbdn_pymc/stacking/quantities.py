@@ -9,11 +9,14 @@ from pbdn_pymc.network.layers import Layer, forward
 from pbdn_pymc.network.stack import Network
 
 SKEWED = 1.0
-"""A quantity that is never negative, and has more skewness than this, gets a log link."""
+"""A quantity that is never negative, and has more skewness than this, is an amount."""
+
+LOW_KNEE = 0.3
+"""The link of a positive target that is not skewed turns straight at this share of its mean."""
 
 RIDGE = 1e-3
 HEADROOM = 2.0
-"""Under a log link, the ceiling is this far above the log of a typical large target."""
+"""Under a log link, the knee is this far above the log of a typical large target."""
 
 
 def halves(y: np.ndarray) -> np.ndarray:
@@ -31,18 +34,19 @@ def is_skewed(y: np.ndarray) -> bool:
 
 
 def with_linear_heads(
-    layers: Sequence[Layer], X: np.ndarray, target: np.ndarray, log_link: bool
+    layers: Sequence[Layer], X: np.ndarray, target: np.ndarray, positive: bool
 ) -> Network[Linear]:
     """Give each layer the head that fits a target (rows, 1) on the rows X by least squares."""
-    y, ceiling = target[:, 0], np.inf
-    if log_link:
+    y, knee = target[:, 0], np.inf
+    if positive:
         y = np.maximum(y, 0.0) + 0.01 * np.abs(y).mean() + 1e-100
         large = np.log(y @ y / y.sum()) + np.log(y).std()  # the maximum would reveal one row
-        y, ceiling = np.log(y), float(large + HEADROOM)
+        knee = float(large + HEADROOM if is_skewed(y) else np.log(LOW_KNEE * y.mean()))
+        y = np.minimum(np.log(y), knee) + np.maximum(y / np.exp(knee) - 1.0, 0.0)
     heads = []
     for hidden in forward(layers, X)[1:]:
         centred = hidden - hidden.mean(axis=0)
         gram = centred.T @ centred
         weights = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-6), centred.T @ y)
-        heads.append(Linear(weights, y.mean() - hidden.mean(axis=0) @ weights, log_link, ceiling))
+        heads.append(Linear(weights, y.mean() - hidden.mean(axis=0) @ weights, positive, knee))
     return Network(tuple(layers), tuple(heads))

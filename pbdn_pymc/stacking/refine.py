@@ -33,11 +33,8 @@ LONG, GROWTH = 5000, 5
 DEPTHS = (2, 3)
 """The joint network is as deep as the built one, within these limits."""
 
-ZEROS = 0.05
-"""A quantity is censored at 0 if that is its least value, and that of this share of the rows.
-
-A density would gain without limit by fitting those rows exactly, and neglect the others.
-"""
+KNEE = 2.0
+"""A count's link turns straight at this many times the largest rates that were seen."""
 
 
 @lru_cache(maxsize=32)
@@ -52,7 +49,8 @@ def _template(
         for each in (X, *data):
             model.register_data_var(each)
         f = declare_network(X, ["x0"], Architecture(1, (1,), outputs), "float64")
-        head = JointHead(likelihood, outputs, floor=0.0, censored=censored)
+        model.register_data_var(knee := pytensor.shared(np.float64(0), "knee"))
+        head = JointHead(likelihood, outputs, floor=0.0, censored=censored, knee=knee)
         declare_outcomes(f, Outcomes(head, *data))
     return model, NetworkStep(model.free_RVs, model=model, target_accept=0.85)
 
@@ -70,6 +68,14 @@ def _stages(n_rows: int, draws: int, tune: int) -> list[tuple[int, int, int, int
     return [*earlier, (n_rows, draws, -(-tune // 2), leapfrogs, 1)]
 
 
+def _start_on_a_line(architecture: Architecture, start: dict, X: np.ndarray, y: np.ndarray) -> None:
+    """Set the direct weights by least squares, lest a chain take a few large rows for noise."""
+    rows = np.column_stack([np.ones(len(X[:LONG])), X[:LONG, : architecture.n_features]])
+    line = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), rows.T @ y[:LONG])
+    direct, spreads = architecture.blocks[-1], architecture.spreads(start["log_scale"])
+    direct.of(start["raw"])[0, : len(line)] = line / direct.of(spreads)[0, : len(line)]
+
+
 def _chain(
     architecture: Architecture,
     X: np.ndarray,
@@ -85,6 +91,8 @@ def _chain(
     step.sites = [replace(cast(DeepSite, step.sites[0]), architecture=architecture)]
     start = starting_point(architecture, rng)
     start |= {each.free: np.log(each.shape / each.rate) for each in head.parameters.values()}
+    if "sigma" in head.parameters:
+        _start_on_a_line(architecture, start, X, outcomes.y)
     data = dict(zip(("X", "outcomes", "exposure", "counts"), (X, *outcomes[1:]), strict=True))
 
     def report() -> None:
@@ -92,6 +100,7 @@ def _chain(
             advance("Sampling the joint network")
 
     order = rng.permutation(len(X))
+    model["knee"].set_value(np.float64(head.knee))
     try:
         for size, kept, warm_up, *moves in _stages(len(X), draws, tune):
             rows = order[:size] if size < len(X) else slice(None)
@@ -112,17 +121,16 @@ def _chain(
 def _head(likelihood: str, y: np.ndarray, exposure: np.ndarray) -> JointHead:
     if likelihood == "categorical" and y.max() == 1:
         likelihood = "bernoulli"
-    head = head_for(likelihood, y, exposure)
+    head = head_for(likelihood.removeprefix("censored_"), y, exposure)
     if likelihood in COUNTS:
-        return replace(head, ceiling=max(quantiles(y / exposure, 1.0).item(), 2 * head.spread))
+        largest = max(quantiles(y / exposure, 1.0).item() / head.spread, 1.0)
+        return replace(head, knee=float(np.log(KNEE * largest)))
     if likelihood in CLASSES:
         return head
-    if y.min() == 0 and np.mean(y == 0) >= ZEROS:
-        # With a centre of 0, the floor is 0 in the network's units too.
-        return replace(head, outputs=2, centre=0.0, floor=0.0, censored=True)
-    # A target that is never negative and has a long upper tail is an amount, such as a price.
-    is_amount = y.min() >= 0 and np.mean((y - head.centre) ** 3) > head.spread**3
-    return replace(head, outputs=2, floor=0.0 if is_amount else -np.inf)
+    if likelihood == head.likelihood:
+        return replace(head, outputs=2)
+    # With a centre of 0, the floor is 0 in the network's units too.
+    return replace(head, outputs=2, centre=0.0, floor=0.0, censored=True)
 
 
 def _whole(X: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, Outcomes]:
@@ -130,9 +138,10 @@ def _whole(X: np.ndarray, outcomes: Outcomes) -> tuple[np.ndarray, Outcomes]:
     head, y, exposure, weights = outcomes
     if head.likelihood not in COUNTS or not (above := y % 1).any():
         return X, outcomes
-    y, weights = np.append(y - above, y - above + 1), np.outer([1, 0], weights)
-    weights = (weights + np.outer([-1, 1], above * outcomes.weights)).ravel()
-    return np.tile(X, (2, 1)), Outcomes(head, y, np.tile(exposure, 2), weights)
+    weights = np.ravel([1 - above, above] * np.asarray(1.0 if weights is None else weights))
+    exposure = None if exposure is None else np.tile(exposure, 2)
+    y = np.append(y - above, y - above + 1)
+    return np.tile(X, (2, 1)), Outcomes(head, y, exposure, weights)
 
 
 def refine(
@@ -210,8 +219,9 @@ def joint_model(
     """
     start = {name: draws[-1, -1] for name, draws in posterior.variables.items()}
     weights = None if weights is None or (weights == 1).all() else weights
+    X, outcomes = _whole(posterior.inputs.apply(X), Outcomes(posterior.head, y, exposure, weights))
     with pm.Model(model=None) as model:
-        rows = pm.Data("X", posterior.inputs.apply(X))
+        rows = pm.Data("X", X)
         f = declare_network(rows, names, posterior.architecture, pytensor.config.floatX, start)
-        declare_outcomes(f, Outcomes(posterior.head, y, exposure, weights), start)
+        declare_outcomes(f, outcomes, start)
     return model

@@ -8,11 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from pbdn_pymc.alerts import warn
-from pbdn_pymc.network.rows import FEW_ROWS
 from pbdn_pymc.options import check_number
-from pbdn_pymc.tables.bounds import Bounds
-from pbdn_pymc.tables.roles import ColumnWarning
 
 MAX_CLASSES = 200
 
@@ -66,27 +62,6 @@ def numeric_targets(y: Any) -> np.ndarray:
         row = np.argmin(np.isfinite(numbers))
         raise ValueError(f"y contains infinity or NaN, first at position {row}.")
     return numbers
-
-
-def bounded_target(y: np.ndarray) -> np.ndarray:
-    """Return a numeric target with a few far values, such as 999999, moved in. Counts stay whole.
-
-    Far values in more than one row in a hundred are taken as part of what is to be predicted.
-    """
-    bounds = Bounds.of(y[:, None])
-    low, high = bounds.low[0], bounds.high[0]
-    far = (y < low) | (y > high)
-    if low == high or len(y) < FEW_ROWS or not 0 < far.sum() <= max(2, len(y) / 100):
-        return y
-    if (y % 1 == 0).all():
-        low, high = np.floor(low), np.ceil(high)
-    bounded = y.clip(low, high)
-    warn(
-        f"y holds {y[far][0]:g}, far from its other values, which is fitted as "
-        f"{bounded[far][0]:g} ({far.sum():,} such rows). Leave a row out if it is a mistake.",
-        ColumnWarning,
-    )
-    return bounded
 
 
 def amounts(values: Any, name: str, n_rows: int, *, zero: bool) -> np.ndarray:

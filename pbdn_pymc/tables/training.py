@@ -18,7 +18,8 @@ from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.groups import row_shares
 from pbdn_pymc.tables.repeats import Counted, counted, on_scale
 from pbdn_pymc.tables.roles import ColumnWarning, Unused
-from pbdn_pymc.tables.targets import bounded_target, group_codes
+from pbdn_pymc.tables.stray_targets import without_strays
+from pbdn_pymc.tables.targets import group_codes
 
 MOST_ORDERED = 10**6
 """The rows of a matrix with more cells stay in the order given, because sorting them is slow."""
@@ -104,7 +105,7 @@ def prepared(
     y, groups = given.y[rows], np.arange(len(rows))
     exposure = None if given.exposure is None else given.exposure[rows]
     if y.dtype.kind == "f" and exposure is None:
-        y = bounded_target(y)
+        y = without_strays(y, matrix)
     if given.groups is not None:
         groups = pd.factorize(given.groups[rows])[0]
         groups = np.random.default_rng(0).permutation(groups.max() + 1)[groups]

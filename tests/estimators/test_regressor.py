@@ -142,3 +142,29 @@ def test_a_constant_target_is_predicted(likelihood, value):
 def test_bad_input_is_refused_with_its_cause(likelihood, given, message):
     with pytest.raises(ValueError, match=message):
         pb.PBDNRegressor(likelihood).fit(X, **{"y": np.arange(300)} | given)
+
+
+BRIEF = {"depth": 1, "draws": 20, "tune": 30, "random_state": 0}
+
+
+def test_only_auto_censors_and_it_says_so():
+    y = np.maximum(1 + X[:, 0] + np.random.default_rng(6).normal(size=300), 0)
+    chosen, named = (pb.PBDNRegressor(name, **BRIEF).fit(X, y) for name in ("auto", "normal"))
+    assert (chosen.likelihood_, named.likelihood_) == ("censored_normal", "normal")
+    assert "censored_normal" in str(chosen.summary())
+    assert chosen.compact().predict(3 * NEW).min() >= 0 > named.predict_interval(NEW).min()
+
+
+def test_the_largest_counts_are_predicted():
+    day = np.arange(60.0)[:, None]
+    truth = 5 * np.exp(0.1 * day[:, 0])
+    model = pb.PBDNRegressor("poisson", random_state=0)
+    model.fit(day, np.random.default_rng(0).poisson(truth))
+    assert_allclose(model.predict(day[-2:]), truth[-2:], rtol=0.07)
+    assert (np.diff(model.predict_interval(day[-2:], kind="mean")) > 10).all()
+
+
+def test_the_pymc_model_shares_a_fractional_count_as_the_fit_does():
+    y = np.random.default_rng(7).poisson(3, 300) + 0.25
+    declared = pb.PBDNRegressor("poisson", **BRIEF).fit(X, y).pymc_model(X, y)
+    assert declared.rvs_to_values[declared["y"]].eval().sum() == 2 * (y - 0.25).sum() + 300

@@ -19,7 +19,7 @@ HEADS = {
     "two classes": NoisyOr(np.linspace(0.2, 0.5, 4), np.array([1, 3]), 0.3),
     "three classes": NoisyOr(np.linspace(0.2, 0.5, 4), np.array([1, 2, 1])),
     "quantity": Linear(np.linspace(-1e6, 2e6, 4), 1e6),
-    "log link": Linear(np.linspace(-0.4, 0.3, 4), 1.0, log_link=True, ceiling=10.0),
+    "log link": Linear(np.linspace(-0.4, 0.3, 4), 1.0, log_link=True, knee=1.2),
 }
 
 
