@@ -53,9 +53,15 @@ def joint_statistics(
     probes, shape = probe_rows(len(rows.y)), (joint.chains, joint.draws, -1)
     X, exposure = rows.matrix[probes], None if rows.exposure is None else rows.exposure[probes]
     fit = joint.log_likelihood(X, rows.y[probes], exposure).reshape(shape) @ rows.weights[probes]
-    response = joint.response_draws(X)
-    draws = response[:, np.arange(len(probes)), response.mean(axis=0).argmax(axis=1)].reshape(shape)
+    draws = joint_predictions(joint, X)
     return convergence.table_of({"log_likelihood": fit}, name, draws), draws
+
+
+def joint_predictions(joint: JointPosterior, X: Matrix) -> np.ndarray:
+    """Return each row's mean, or its likeliest class's probability: (chains, draws, rows)."""
+    response = joint.response_draws(X)
+    draws = response[:, np.arange(X.shape[0]), response.mean(axis=0).argmax(axis=1)]
+    return draws.reshape(joint.chains, joint.draws, -1)
 
 
 def check_gain(log_likelihood: float, rows: Training) -> None:

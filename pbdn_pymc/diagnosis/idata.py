@@ -8,8 +8,10 @@ import pandas as pd
 import xarray as xr
 from arviz_base import from_dict
 
-from pbdn_pymc.diagnosis.relabelling import end_to_end
+from pbdn_pymc.diagnosis.fit_warnings import joint_predictions
+from pbdn_pymc.diagnosis.relabelling import end_to_end, probe_rows
 from pbdn_pymc.network.joint import JointPosterior
+from pbdn_pymc.network.joint_heads import CLASSES
 from pbdn_pymc.network.layers import unscaled
 from pbdn_pymc.network.machine import Posterior, log_likelihood, probability
 from pbdn_pymc.network.rows import Matrix, Scaling, chunks
@@ -26,6 +28,8 @@ _DIMS = {
     "beta": ["hyperplane", "coefficient"],
     "X": ["row", "feature"],
     "y": ["row"],
+    "probability": ["probe"],
+    "mean": ["probe"],
     "relevance": ["feature"],
     "unit_weight": ["unit"],
     "log_scale": ["scale"],
@@ -64,7 +68,10 @@ def joint_idata(
     exposure: np.ndarray | None,
     rng: np.random.Generator,
 ) -> xr.DataTree:
-    """Return the joint network's draws. X adds the posterior predictive, and y the likelihood."""
+    """Return the joint network's draws. X adds the posterior predictive, and y the likelihood.
+
+    X also adds "probes", the predictions for some of its rows, on which chains are compared.
+    """
     shape = (joint.chains, joint.draws, -1)
     groups = {
         "posterior": {name: draws.copy() for name, draws in joint.variables.items()},
@@ -73,13 +80,17 @@ def joint_idata(
     if X is not None:
         check_pointwise(joint.chains * joint.draws * X.shape[0])
         groups["posterior_predictive"] = {"y": joint.outcome_draws(X, rng, exposure).reshape(shape)}
+        what = "probability" if joint.head.likelihood in CLASSES else "mean"
+        groups["probes"] = {what: joint_predictions(joint, X[probe_rows(X.shape[0])])}
     if y is not None:
         pointwise = joint.log_likelihood(X, y, exposure).reshape(shape)
         groups["observed_data"] = {"y": y.copy()}
         groups["log_likelihood"] = {"y": pointwise - TIE_BREAK * rng.random(pointwise.shape)}
-    return from_dict(
+    idata = from_dict(
         groups, sample_dims=["chain", "draw"], coords={"feature": list(names)}, dims=_DIMS
     )
+    idata["posterior"].attrs["network"] = "joint"
+    return idata
 
 
 def as_idata(

@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from pytensor.compile.builders import OpFromGraph
-from pytensor.graph.traversal import ancestors
 from scipy.special import expit, softmax
 
-from pbdn_pymc.diagnosis import convergence
+from pbdn_pymc.diagnosis import convergence, fit_warnings
+from pbdn_pymc.diagnosis.declared import model_with
 from pbdn_pymc.diagnosis.relabelling import end_to_end, invariants, matching_order, probe_rows
-from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel, group, submodels
+from pbdn_pymc.diagnosis.submodels import (
+    Submodel,
+    find_submodel,
+    group,
+    is_an_estimators,
+    submodels,
+)
 from pbdn_pymc.model.hyperplanes import check_scale
 from pbdn_pymc.network.machine import probability
-from pbdn_pymc.sampling.binding import evaluate
-from pbdn_pymc.sampling.linearity import is_fixed, made_by, plain
 
 REMEDY = (
     "Raise tune and draws, and standardise X if it is not. If the gap stays, the posterior has "
@@ -49,9 +52,11 @@ def diagnostics(
     Parameters
     ----------
     idata : xarray.DataTree
-        The result of `pm.sample` for a model with an `ishm` or a `pbdn`.
-    X : array of shape (rows, features), optional
-        The inputs. By default they come from the result's data, or from `model`.
+        The result of `pm.sample` for a model with an `ishm` or a `pbdn`. Or an estimator's
+        ``posterior(X, y)``, which is judged on its own rows and uses no other argument.
+    X : table of shape (rows, features), optional
+        The inputs, as the submodel read them. By default they come from `model`, or from the
+        result if the submodel was given an array or a frame.
     y : array of shape (rows,), optional
         The outcomes. By default they are the only observed variable.
     name : str, optional
@@ -77,9 +82,11 @@ def diagnostics(
     ScaleWarning
         If X is far from standardised.
     """
+    if is_an_estimators(idata):
+        return _of_an_estimator(idata)
     found, asked = find_submodel(idata, name), model is not None
-    model = _model_of(found, model)
-    rows = found.checked(_inputs(found, model) if X is None else X)
+    model = model_with(str(found.weights[1].name), model)
+    rows = found.checked(found.inputs(model) if X is None else X)
     if any(found.prefix + each in idata["posterior"] for each in ("beta_raw", "raw")):
         check_scale(rows, found.features)  # an estimator's result has neither, and scales itself
     outcomes, named = _outcomes(found, y, len(rows)), {}
@@ -110,6 +117,20 @@ def diagnostics(
 _PLURALS = {"probability": "probabilities", "rate": "rates", "output": "outputs"}
 
 
+def _of_an_estimator(idata: xr.DataTree) -> pd.DataFrame:
+    """Judge an estimator's `posterior` by the predictions that it holds."""
+    if not (probes := group(idata, "probes")):
+        raise ValueError(
+            "This posterior holds no rows on which to compare the chains. Make it with "
+            "posterior(X, y), or call the estimator's own diagnostics()."
+        )
+    ((what, draws),) = probes.items()
+    shown, fit = draws.transpose("chain", "draw", ...).values, _log_likelihood(idata, None, False)
+    unit = 1.0 if what == "probability" else 4 * float(shown.std())
+    convergence.check_chains(shown, fit_warnings.REMEDY, "predictions", unit)
+    return convergence.table_of({} if fit is None else {"log_likelihood": fit}, what, shown)
+
+
 def _are_counts(y: np.ndarray | None) -> bool:
     return y is not None and bool(((y >= 0) & (y == np.floor(y))).all())
 
@@ -132,26 +153,6 @@ def _as_predictions(
         p = expit(values) if outputs == 1 else softmax(values, axis=-1)
         return "probability", p.reshape(flat), 1.0
     return "output", values.reshape(flat), 4 * float(values.std(axis=(0, 1, 2)).mean())
-
-
-def _model_of(found: Submodel, model: pm.Model | None) -> pm.Model | None:
-    """Return the given model, or else the enclosing one if it declares this submodel."""
-    label = str(found.weights[1].name)
-    if model is not None and label not in model.root.named_vars:
-        raise ValueError(f"model is not the one that was sampled: it has no variable {label}.")
-    model = pm.Model.get_context(error_if_none=False) if model is None else model
-    return model.root if model is not None and label in model.root.named_vars else None
-
-
-def _inputs(found: Submodel, model: pm.Model | None) -> np.ndarray | None:
-    """Return the inputs as the submodel saw them, which a model may have computed from its data."""
-    if model is not None and found.prefix + "X" not in group(found.idata, "constant_data"):
-        weights = plain(model[str(found.weights[1].name)])
-        for each in ancestors(model.basic_RVs + model.potentials + model.deterministics):
-            inputs = each.owner.inputs if made_by(each, OpFromGraph) else []
-            if len(inputs) == 3 and plain(inputs[2]) is weights and is_fixed(inputs[0]):
-                return evaluate(inputs[0])
-    return found.X
 
 
 def _outcomes(found: Submodel, y: Any, n_rows: int) -> np.ndarray | None:
@@ -189,7 +190,7 @@ def predictions_disagree(idata: xr.DataTree, model: pm.Model) -> bool:
     """Say whether the chains disagree on any submodel's predictions, or these cannot be made."""
     found = submodels(idata).values()
     for each in found:
-        rows = _inputs(each, model)
+        rows = each.inputs(model)
         if rows is None or rows.shape[1:] != (len(each.features),) or not len(rows):
             return True
         observed = [one.values for one in group(idata, "observed_data").values()]
@@ -224,7 +225,7 @@ def relabel(idata: xr.DataTree, X: Any = None, *, name: str | None = None) -> xr
     if found.kind != "ishm":
         raise ValueError(f"relabel orders an iSHM's hyperplanes, but {found.name!r} is a pbdn.")
     r, beta = found.weights
-    rows = found.checked(_inputs(found, _model_of(found, None)) if X is None else X)
+    rows = found.checked(X)
     order = matching_order(r.values, beta.values, rows)
     result = idata.copy()
     posterior = result["posterior"].to_dataset()

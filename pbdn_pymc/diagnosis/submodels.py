@@ -1,5 +1,6 @@
 """Finding the draws of an `ishm` or a `pbdn` in a result of `pm.sample`, without importing PyMC."""
 
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from pbdn_pymc.diagnosis.network_draws import network_draws
 from pbdn_pymc.diagnosis.relabelling import end_to_end
 from pbdn_pymc.network.machine import Draws
 from pbdn_pymc.network.rows import Matrix, chunks, dense
+from pbdn_pymc.tables.frames import Table, some
 
 _SIGNS = {"ishm": ("r", "beta", "hyperplane"), "pbdn": ("log_scale", "raw", "scale")}
 """For each kind of submodel: its two variables, and the dimension of the first."""
@@ -59,20 +61,31 @@ class Submodel:
         return self._labels("coefficient")[1:] if self.kind == "ishm" else self._labels("feature")
 
     @property
+    def has_names(self) -> bool:
+        """Whether the names of the inputs differ from those that we make up for an array."""
+        return self.features != [f"x{v}" for v in range(len(self.features))]
+
+    @property
     def size(self) -> int:
         """The number of hyperplanes or hidden units that it may use."""
         return len(self._labels("hyperplane" if self.kind == "ishm" else "unit"))
 
-    @property
-    def X(self) -> np.ndarray | None:
-        """The training inputs (rows, features), or None if the result does not hold them.
+    def inputs(self, model: Any = None) -> np.ndarray | None:
+        """Return the training rows (rows, features) as the submodel read them, or else None.
 
-        They are the submodel's own data container, or else the only one of their shape.
+        The model, by default the enclosing one, can compute them. Without it only the submodel's
+        own container will do, since the model may have scaled, reordered or ignored any other.
         """
-        data, count = group(self.idata, "constant_data"), len(self.features)
-        fitting = [each for each in data.values() if each.shape[1:] == (count,)]
-        found = data.get(self.prefix + "X", fitting[0] if len(fitting) == 1 else data.get("X"))
-        return None if found is None else found.values
+        data = group(self.idata, "constant_data")
+        if "pymc" in sys.modules:  # otherwise there can be no model
+            from pbdn_pymc.diagnosis.declared import inputs_in, model_with
+
+            label = str(self.weights[1].name)
+            model = model_with(label, model)
+            if model is not None and (rows := inputs_in(model, label, data)) is not None:
+                return rows
+        own = data.get(self.prefix + "X")
+        return None if own is None else own.values
 
     @property
     def is_plain(self) -> bool:
@@ -91,16 +104,34 @@ class Submodel:
 
     def checked(self, X: Any) -> np.ndarray:
         """Return X, by default the training inputs, as a finite matrix (rows, features)."""
-        X, count = self.X if X is None else X, len(self.features)
+        X, count = self.inputs() if X is None else X, len(self.features)
         if X is None:
             who = "iSHM" if self.kind == "ishm" else "network"
-            raise ValueError(f"idata does not hold X, so pass the {who}'s inputs as X.")
-        rows = dense(X)
+            raise ValueError(
+                f"idata does not hold X, so pass the {who}'s inputs as X, scaled as it read them. "
+                "Or call this inside `with model:`."
+            )
+        rows = dense(self._in_order(table) if (table := Table.of(X)) else X)
         if rows.ndim != 2 or rows.shape[1] != count or not len(rows):
             raise ValueError(f"X must have shape (rows, {count}), but its shape is {rows.shape}.")
         if np.ma.is_masked(X) or not np.isfinite(rows).all():
             raise ValueError("X must be finite, but it holds gaps or infinity.")
         return rows
+
+    def _in_order(self, table: Table) -> Any:
+        """Return a frame of the features, found by name if they have names."""
+        names, frame = tuple(name.strip() for name in self.features), table.to_pandas()
+        if self.has_names:
+            if missing := [name for name in names if name not in table.names]:
+                raise ValueError(f"X lacks the submodel's features {some(missing)}.")
+            return frame.iloc[:, table.positions(names)]
+        if table.names != names and set(table.names) == set(names):
+            raise ValueError(
+                f"X has the columns {some(table.names)}, and idata does not say whether to read "
+                f"them by name or by position. Put them in the order {some(names)}, or pass an "
+                "array."
+            )
+        return frame
 
     def outputs(self, rows: np.ndarray, every: int = 1) -> np.ndarray:
         """Return the rate, or a network's outputs, of shape (chains, draws, rows, outputs).
@@ -138,9 +169,20 @@ def submodels(idata: xr.DataTree) -> dict[str, Submodel]:
     return found
 
 
+def is_an_estimators(idata: Any) -> bool:
+    """Say whether this is the result of an estimator's `posterior`."""
+    has_draws = isinstance(idata, xr.DataTree) and "posterior" in idata.children
+    return has_draws and idata["posterior"].attrs.get("network") == "joint"
+
+
 def find_submodel(idata: xr.DataTree, name: str | None = None) -> Submodel:
     """Return the named `ishm` or `pbdn` of a result. The name is needed only if it has several."""
     found = submodels(idata)
+    if is_an_estimators(idata):
+        raise ValueError(
+            "This is an estimator's posterior(), whose network reads the rows as the estimator "
+            "prepares them. Pass the estimator itself, or use its own methods."
+        )
     if not found:
         raise ValueError("idata has no posterior group with the weights of an ishm or a pbdn.")
     if name is None and len(found) == 1:

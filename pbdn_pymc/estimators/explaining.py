@@ -17,7 +17,7 @@ class Explaining:
     """Effects, importance and contributions, in the user's own columns and units.
 
     They explain a class's probability, or the mean outcome. The estimator supplies `encoder_`,
-    ``_read(X)``, ``_response_draws(matrix, most)`` and ``_average_row()``.
+    ``_read(X)``, ``_reads_by_name()``, ``_response_draws(matrix, most)`` and ``_average_row()``.
     """
 
     def _response(self: Any) -> Response:
@@ -25,7 +25,7 @@ class Explaining:
         classes = getattr(self, "classes_", None)
         outputs = None if classes is None else pd.Index(classes, name="class", tupleize_cols=False)
         quantity = "prediction" if classes is None else "probability"
-        columns = columns_of(self.encoder_)
+        columns = columns_of(self.encoder_, self._reads_by_name())
         typical = typical_row(columns, self._average_row())
         return Response(self._response_draws, self._read, columns, typical, outputs, quantity)
 

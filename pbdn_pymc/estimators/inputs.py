@@ -159,12 +159,22 @@ class TableEstimator(BaseEstimator):
             return Table(pd.DataFrame(X, columns=names))
         return Table.of(X) or self._finite_matrix(X)
 
+    def _reads_by_name(self) -> bool:
+        """Say whether the columns' names are the user's. Those of a masked array are made up."""
+        sources = self.encoder_.sources
+        if sources and hasattr(self, "feature_names_in_"):
+            return True
+        return sources != TableEncoder.for_array(len(sources)).names
+
     def _new_table(self, X: Any) -> Table | Matrix:
         """Return new rows in the form that the encoder was learned from."""
         check_is_fitted(self)
         encoder, table = self.encoder_, Table.of(X)
-        if encoder.sources and table:
+        if table and self._reads_by_name():
             return table
+        if table and encoder.sources:
+            validate_data(self, frame := table.to_pandas(), reset=False, skip_check_array=True)
+            return Table(frame.set_axis(list(encoder.sources), axis=1))
         X = table.to_pandas() if table else X
         masked = np.ma.is_masked(X)
         text = encoder.sources and not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU"

@@ -53,7 +53,7 @@ class PosteriorViews(PBDN):
         Parameters
         ----------
         X : table of shape (rows, columns), optional
-            Adds the posterior predictive.
+            Adds the posterior predictive, and the predictions that `pbdn_pymc.diagnostics` judges.
         y : array of shape (rows,), optional
             Adds the log-likelihood and the observed data. `az.loo` needs the training rows.
         exposure : array of shape (rows,), optional

@@ -1,7 +1,7 @@
 """The user's columns: which features each becomes, and the values at which to try it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy import sparse
 from pbdn_pymc.network.rows import dense
 from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.frames import as_frame
+from pbdn_pymc.tables.frames import Table, as_frame
 
 TAIL = 0.01
 """A grid leaves out this share of the rows at each end, so that a stray value cannot stretch it."""
@@ -32,6 +32,8 @@ class Column:
         None for a column of an array, which is its own feature.
     unused : str
         Why the model leaves it out, if it does.
+    by_name : bool
+        Whether the model finds it in a frame by name. A model of an array goes by position.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Column:
     features: slice
     encoding: NumberColumn | CategoryColumn | None = None
     unused: str = ""
+    by_name: bool = True
 
     @property
     def is_category(self) -> bool:
@@ -65,10 +68,10 @@ class Column:
         table[:, self.position] = values
         return table
 
-    def place(self, table: Any) -> int:
-        """Return the position of this name in a table, or else the position in training."""
-        names = [str(name).strip() for name in getattr(table, "columns", ())]
-        return names.index(self.name) if self.name in names else self.position
+    def place(self, X: Any) -> int:
+        """Return the position in X from which the model reads this column."""
+        table = Table.of(X) if self.by_name else None
+        return table.names.index(self.name) if table and self.name in table.names else self.position
 
     def values(self, X: Any) -> pd.Series:
         """Return the cells with text read as the numbers or dates that the model sees in it."""
@@ -102,22 +105,42 @@ class Column:
         return distinct.iloc[picked].reset_index(drop=True)
 
 
-def columns_of(encoder: TableEncoder) -> tuple[Column, ...]:
+def columns_of(encoder: TableEncoder, by_name: bool = True) -> tuple[Column, ...]:
     """List the columns of the table that an encoder was fitted to."""
     if not encoder.columns:
-        return plain_columns(encoder.names)
+        return plain_columns(encoder.names, by_name=False)
     places = {name: place for place, name in enumerate(encoder.sources)}
     found = [Column(u.name, places[u.name], slice(0, 0), None, u.reason) for u in encoder.unused]
     start = 0
     for encoding in encoder.columns:
         features = slice(start, start := start + len(encoding.names))
         found.append(Column(encoding.name, places[encoding.name], features, encoding))
-    return tuple(sorted(found, key=lambda column: column.position))
+    return tuple(replace(c, by_name=by_name) for c in sorted(found, key=lambda c: c.position))
 
 
-def plain_columns(names: Any) -> tuple[Column, ...]:
+def plain_columns(names: Sequence[str], by_name: bool) -> tuple[Column, ...]:
     """List columns that are each one feature."""
-    return tuple(Column(str(name), at, slice(at, at + 1)) for at, name in enumerate(names))
+    return tuple(
+        Column(name.strip(), at, slice(at, at + 1), by_name=by_name)
+        for at, name in enumerate(names)
+    )
+
+
+def named_after(columns: tuple[Column, ...], X: Any) -> tuple[Column, ...]:
+    """Give columns that are read by position the names that X has for them, if it has any.
+
+    Our own names would mislead: a frame's "x1" is often its first column, and ours is the second.
+    """
+    table = None if columns[0].by_name else Table.of(X)
+    if table is None or table.labels == list(range(table.shape[1])):
+        return columns
+    if table.shape[1] != len(columns):
+        raise ValueError(
+            f"X has {table.shape[1]} columns, but the model was fitted to an array of "
+            f"{len(columns)}, so it needs exactly those, in the same order."
+        )
+    table.positions(table.names)  # refuses a repeated name
+    return tuple(replace(c, name=name) for c, name in zip(columns, table.names, strict=True))
 
 
 def typical_row(columns: Sequence[Column], average: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ def contributions(
         Indexed like X, with a column for each of the model's and one for the "baseline", which
         is the prediction of the typical row or the background's mean prediction.
     """
-    response = response_of(model, name, link)
+    response = response_of(model, X, name, link)
     parts = _explained(response, response.read(X), label, background, orders)
     values = np.vstack([np.column_stack([draws.mean(axis=0), base]) for draws, base, _ in parts])
     names = [*response.names, unused_name("baseline", response.names)]
@@ -106,7 +106,7 @@ def reasons(
         the "class" explained if there are classes, and the contribution's "mean", "lower" and
         "upper". The last two are NaN for a point estimate.
     """
-    response = response_of(model, name, link)
+    response = response_of(model, X, name, link)
     parts = _explained(response, response.read(X), label, background, orders)
     summaries, shown = zip(*((summarised(d, prob), output) for d, _, output in parts), strict=True)
     used = [column for column in response.columns if not column.unused]
@@ -187,6 +187,7 @@ def _references(response: Response, background: Any) -> np.ndarray:
         return dense(matrix[sample_of(matrix.shape[0], MOST_BACKGROUND)])
     if response.typical_row is None:
         raise ValueError(
-            "idata does not hold the training rows, so pass rows to compare with as background=."
+            "idata does not hold the rows that the submodel read, so pass rows to compare with as "
+            "background=, scaled as it read them. Or call this inside `with model:`."
         )
     return response.typical_row[None]

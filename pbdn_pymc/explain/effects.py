@@ -79,7 +79,7 @@ def effects(
         feature or features, "class" for a classifier, then "mean", "lower" and "upper". The
         last two are NaN for a point estimate.
     """
-    response = response_of(model, name, link)
+    response = response_of(model, X, name, link)
     matrix, outputs = response.read(X), response.chosen(label)
     columns = _columns(response, feature)
     nodes = _nodes(columns, X, grid)

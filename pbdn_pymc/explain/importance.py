@@ -43,7 +43,7 @@ def importance(
         Indexed by the columns of X, the most important first, with "mean", "lower" and "upper".
         The last two are NaN for a point estimate.
     """
-    response = response_of(model, name, link)
+    response = response_of(model, X, name, link)
     matrix, outputs = response.read(X), response.chosen(label)
     if matrix.shape[0] < 2:
         raise ValueError("importance shuffles the rows of X, so it needs at least two.")

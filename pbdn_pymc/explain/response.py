@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.explain.columns import Column
+from pbdn_pymc.explain.columns import Column, named_after
 from pbdn_pymc.network.rows import Matrix, chunks
 from pbdn_pymc.options import check_number
 from pbdn_pymc.tables.frames import some
@@ -106,15 +106,20 @@ class Response:
         return np.concatenate([self.draws(matrix[p], None).mean(0, np.float64) for p in parts])
 
 
-def response_of(model: Any, name: str | None = None, link: Link | None = None) -> Response:
-    """Return the response of an estimator, or of a submodel in a result of `pm.sample`."""
+def response_of(model: Any, X: Any, name: str | None = None, link: Link | None = None) -> Response:
+    """Return the response of an estimator, or of a submodel in a result of `pm.sample`.
+
+    If the model has no names for its columns, they take those of X.
+    """
     if not hasattr(model, "_response"):
         from pbdn_pymc.explain.sampled import sampled_response  # imports xarray
 
-        return sampled_response(model, name, link)
-    if name is not None or link is not None:
+        response = sampled_response(model, name, link)
+    elif name is not None or link is not None:
         raise ValueError("name and link are for a result of pm.sample, not for an estimator.")
-    return model._response()
+    else:
+        response = model._response()
+    return replace(response, columns=named_after(response.columns, X))
 
 
 def batches(count: int, cells_each: int) -> Iterator[slice]:

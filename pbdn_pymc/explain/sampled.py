@@ -13,7 +13,6 @@ from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel, rates
 from pbdn_pymc.explain.columns import plain_columns
 from pbdn_pymc.explain.response import Link, Response
 from pbdn_pymc.network.machine import Draws, probability
-from pbdn_pymc.tables.frames import as_frame, some
 
 
 def sampled_response(idata: Any, name: str | None, link: Link | None) -> Response:
@@ -34,22 +33,11 @@ def sampled_response(idata: Any, name: str | None, link: Link | None) -> Respons
             )
         return linked
 
-    columns, training = plain_columns(submodel.features), submodel.X
+    columns, training = plain_columns(submodel.features, submodel.has_names), submodel.inputs()
     count = predicted(np.zeros((1, len(columns))), 1).shape[-1]
     outputs = pd.RangeIndex(count, name="output") if count > 1 else None
     typical = None if training is None else training.mean(axis=0, dtype=np.float64)
-    return Response(predicted, partial(features_of, submodel), columns, typical, outputs, quantity)
-
-
-def features_of(submodel: Submodel, X: Any) -> np.ndarray:
-    """Return X as a matrix (rows, features). Named features are found in a frame by name."""
-    frame, names = as_frame(X), submodel.features
-    if frame is not None and names != [f"x{v}" for v in range(len(names))]:
-        frame = frame.rename(columns=str)
-        if missing := [name for name in names if name not in frame]:
-            raise ValueError(f"X lacks the submodel's features {some(missing)}.")
-        frame = frame[names]
-    return submodel.checked(X if frame is None else frame)
+    return Response(predicted, submodel.checked, columns, typical, outputs, quantity)
 
 
 def ishm_draws(submodel: Submodel, most: int | None) -> Draws:

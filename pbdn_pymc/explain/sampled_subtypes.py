@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.diagnosis.submodels import Submodel, find_submodel, rates
-from pbdn_pymc.explain.columns import plain_columns, row_labels
+from pbdn_pymc.explain.columns import named_after, plain_columns, row_labels
 from pbdn_pymc.explain.response import sample_of
-from pbdn_pymc.explain.sampled import features_of, ishm_draws
+from pbdn_pymc.explain.sampled import ishm_draws
 from pbdn_pymc.explain.subtype_table import Subtypes
 from pbdn_pymc.explain.subtypes import SUPPORT_DRAWS, SUPPORT_ROWS, averages
 from pbdn_pymc.explain.support import grouped
@@ -50,7 +50,8 @@ def subtypes(
     """
     submodel = find_submodel(idata, name)
     _, found, rows = _found(submodel, X, merge)
-    return found.table(plain_columns(submodel.features), Scaling.of(rows))
+    columns = named_after(plain_columns(submodel.features, submodel.has_names), X)
+    return found.table(columns, Scaling.of(rows))
 
 
 def shares(
@@ -75,7 +76,7 @@ def shares(
     """
     submodel = find_submodel(idata, name)
     machine, found, rows = _found(submodel, training, merge)
-    rows, labelled = (rows, training) if X is None else (features_of(submodel, X), X)
+    rows, labelled = (rows, training) if X is None else (submodel.checked(X), X)
     values = machine.shares(rows) @ found.members
     return pd.DataFrame(values, row_labels(labelled, len(rows)), found.index)
 
@@ -84,12 +85,12 @@ def _found(submodel: Submodel, training: Any, merge: bool) -> tuple[Machine, Sub
     """Return the typical draw's active hyperplanes, their subtypes, and the training rows."""
     if submodel.kind != "ishm":
         raise ValueError("Only an ishm has subtypes. For a pbdn, see importance and effects.")
-    if training is None and submodel.X is None:
+    if training is None and (training := submodel.inputs()) is None:
         raise ValueError(
-            "idata does not hold the iSHM's training rows. Pass them to subtypes as X, and to "
-            "shares as training."
+            "idata does not hold the iSHM's training rows. Pass them, scaled as it read them, to "
+            "subtypes as X and to shares as training. Or call this inside `with model:`."
         )
-    rows = features_of(submodel, training)
+    rows = submodel.checked(training)
     draws, probes = ishm_draws(submodel, SUPPORT_DRAWS), rows[sample_of(len(rows), SUPPORT_ROWS)]
     p = probability(rates(draws, probes))
     events = np.maximum(p.mean(axis=0), 1e-12)

@@ -45,7 +45,7 @@ def effects(
     check_count("individual", individual, minimum=0)
     if "rows" in options:
         raise TypeError("To draw the curves of single rows, pass their number as individual=.")
-    response = response_of(model, options.get("name"), options.get("link"))
+    response = response_of(model, X, options.get("name"), options.get("link"))
     wanted = feature if pd.api.types.is_list_like(feature) else [feature]
     columns, shown = [response.column(f) for f in wanted], response.chosen(options.get("label"))
     labels = [None] if response.outputs is None else response.outputs[shown].tolist()

@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 
 from pbdn_pymc.estimators.explaining import Explaining
 from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.explain.response import response_of, sample_of
 from pbdn_pymc.network.rows import dense
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import FEW_VALUES, Scale, spread
@@ -48,13 +48,16 @@ class Plane:
             raise ValueError("X is empty.")
         categories = set()
         if isinstance(model, Explaining):
-            used = {c.name: c for c in model._response().columns if not c.unused}
-            where = {name: column.place(table) for name, column in used.items()}
+            response = response_of(model, X)
+            if frame is None and table.shape[1] == len(response.columns):
+                table.columns = pd.Index(response.names)
+            used = {c.name: c for c in response.columns if not c.unused}
+            where = {name: column.place(X) for name, column in used.items()}
             if features is None and table.shape[1] > 2 and len(used) > 1:
                 ranked = [where[name] for name in model.importance(X).index if name in used]
                 features = table.columns[ranked[:2]]
             for name, column in used.items():  # text may hold numbers or dates
-                table.isetitem(where[name], column.values(table).array)
+                table.isetitem(where[name], column.values(X).array)
             categories = {where[name] for name in used if used[name].is_category}
         places = _places(table, features)
 

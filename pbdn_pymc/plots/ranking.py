@@ -39,7 +39,7 @@ def importance(
     """
     check_count("most", most)
     table = importance_of(model, X, **options)
-    response = response_of(model, options.get("name"), options.get("link"))
+    response = response_of(model, X, options.get("name"), options.get("link"))
     ax = one_axes(ax, list_size(min(most, len(table))))
     return draw_importance(ax, table, most, quantity(response, options.get("label")))
 
@@ -85,7 +85,7 @@ def waterfall(
     options.pop("prob", None)
     with made_up_rows():  # any warning about the row has been given
         baseline = contributions(model, one, **options).iloc[0, -1]
-    response = response_of(model, options.get("name"), options.get("link"))
+    response = response_of(model, X, options.get("name"), options.get("link"))
 
     top, rest = table.head(most), table["mean"].iloc[most:]
     names = [f"{plain(k, 24)} = {plain(spelled(v), 20)}" for k, v in top["value"].items()]

@@ -18,7 +18,7 @@ from sklearn.base import is_classifier
 from pbdn_pymc.estimators.explaining import Explaining
 from pbdn_pymc.estimators.inspection import Inspection
 from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.explain.response import response_of, sample_of
 from pbdn_pymc.explain.summary import html_table
 from pbdn_pymc.plots.calibration import predictions, reliability, telling_classes
 from pbdn_pymc.plots.dependence import effects
@@ -94,7 +94,7 @@ def report(
             "Calibration": _calibration(model, X, y, exposure),
             "Importance": _importance(model, ranking),
             "Effects": _effects(model, X, ranking),
-            "Subtypes": _subtypes(model),
+            "Subtypes": _subtypes(model, X),
             "Diagnostics": _diagnostics(model),
         }
     body = [f"<section><h2>{name}</h2>\n{html}</section>" for name, html in sections.items()]
@@ -183,7 +183,7 @@ def _importance(model: Any, ranking: pd.DataFrame) -> str:
 
 
 def _effects(model: Any, X: Any, ranking: pd.DataFrame) -> str:
-    response = model._response()
+    response = response_of(model, X)
     columns = map(response.column, ranking.index[ranking["mean"] > 0])
     varying = (c for c in columns if c.is_category or c.values(X).nunique() > 1)
     leading = list(islice(varying, CURVES))
@@ -209,7 +209,7 @@ def _effects(model: Any, X: Any, ranking: pd.DataFrame) -> str:
     return _say(*words) + _figure(draw, (10, 3.3 * shape[0]), "Effects of the leading columns")
 
 
-def _subtypes(model: Any) -> str:
+def _subtypes(model: Any, X: Any) -> str:
     if not isinstance(model, Inspection):
         return _say("Only a PBDNClassifier has subtypes.")
     words = (
@@ -217,9 +217,9 @@ def _subtypes(model: Any) -> str:
         "from 0 to 1 how well the posterior agrees on their rows. Groups that it cannot tell apart",
         "are merged. An empty support was not measured, so that subtype may change with the seed.",
     )
-    table = (
-        model.subtypes().iloc[:, [1, 2, 4]].set_axis(["share", "support", "description"], axis=1)
-    )
+    _, found = model._subtypes(None, merge=True)
+    table = found.table(response_of(model, X).columns, model.network_.layers[0].scaling)
+    table = table.iloc[:, [1, 2, 4]].set_axis(["share", "support", "description"], axis=1)
     return _say(*words) + html_table(table.reset_index())
 
 

@@ -93,3 +93,49 @@ def test_a_deep_network_is_explained_by_its_value_in_the_model(planted):
         pb.importance(idata, X)
     with pytest.raises(ValueError, match="Only an ishm has subtypes"):
         pb.subtypes(idata, name="f")
+
+
+def drawn_from(model):
+    """A result whose posterior is the prior, which is quick and serves as well."""
+    prior = pm.sample_prior_predictive(10, model=model, random_seed=0)
+    groups = {"posterior": prior["prior"], "constant_data": prior["constant_data"]}
+    return xr.DataTree.from_dict(groups)
+
+
+RAW = np.random.default_rng(0).normal([50, 20, 5], [10, 5, 1], (40, 3))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "prepare",
+    [lambda X: (X - RAW.mean(axis=0)) / RAW.std(axis=0), lambda X: X[10:, ::-1] / 20],
+    ids=["scaled", "sliced"],
+)
+def test_the_users_container_is_never_taken_for_the_inputs(prepare):
+    with pm.Model() as model:
+        pm.Deterministic("rate", pb.ishm("f", prepare(pm.Data("X", RAW)), max_hyperplanes=3))
+    idata, Z = drawn_from(model), prepare(RAW)
+    with pytest.raises(ValueError, match="as background="):
+        pb.contributions(idata, Z)
+    for function in (pb.subtypes, pb.shares, pb.diagnostics, pb.relabel):
+        with pytest.raises(ValueError, match="scaled as it read them"):
+            function(idata)
+    baseline = rate(idata, pd.DataFrame(Z.mean(axis=0)[None]), "f::").mean()
+    subtypes, table = pb.subtypes(idata, Z), pb.diagnostics(idata, Z)
+    with model:
+        pm.set_data({"X": RAW[:20] + 100})  # the rows that were sampled still count
+        assert_allclose(pb.contributions(idata, Z, link=np.abs)["baseline"], baseline, rtol=1e-4)
+        pd.testing.assert_frame_equal(pb.subtypes(idata), subtypes)
+        assert_allclose(pb.diagnostics(idata).iloc[-1], table.iloc[-1])
+
+
+def test_a_submodel_of_an_array_reads_a_frame_by_position_under_its_names():
+    Z = (RAW - RAW.mean(axis=0)) / RAW.std(axis=0)
+    with pm.Model() as model:
+        pb.ishm("f", Z, max_hyperplanes=3)
+    idata, frame = drawn_from(model), pd.DataFrame(Z, columns=["x1", "x2", "x3"])
+    assert_allclose(pb.effects(idata, frame, "x1"), pb.effects(idata, Z, 0))
+    assert pb.reasons(idata, frame.head(1)).loc[0, "value"].to_dict() == frame.iloc[0].to_dict()
+    assert list(pb.subtypes(idata, frame).columns[-3:]) == ["x1", "x2", "x3"]
+    with pytest.raises(ValueError, match="by name or by position"):
+        pb.importance(idata, frame.set_axis(["x2", "x1", "x0"], axis=1))

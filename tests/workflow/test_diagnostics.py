@@ -34,7 +34,7 @@ def result(chains=2, noise=0.05, shift=0.0, prefix="", shuffle=True):
     }
     planes = f"{prefix}hyperplane"
     return az.from_dict(
-        {"posterior": drawn, "constant_data": {"X": X}, "observed_data": {"y": Y}},
+        {"posterior": drawn, "constant_data": {f"{prefix}X": X}, "observed_data": {"y": Y}},
         dims={f"{prefix}r": [planes], f"{prefix}beta": [planes, f"{prefix}coefficient"]},
     )
 
@@ -255,3 +255,20 @@ def test_a_deep_network_gets_the_warnings():
         pb.diagnostics(network_result(active=4)[0])
     with pytest.raises(ValueError, match="is a pbdn"):
         pb.relabel(idata)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("estimator", [pb.PBDNClassifier, pb.PBDNRegressor])
+def test_an_estimators_posterior_gets_the_table_of_its_fit(estimator):
+    frame = pd.DataFrame({"age": 50 + 10 * X[:, 0], "side": np.where(X[:, 1] > 0, "left", "right")})
+    y = Y if estimator is pb.PBDNClassifier else X.sum(axis=1)
+    model = estimator(max_depth=1, draws=20, tune=20, random_state=0).fit(frame, y)
+    idata, own = model.posterior(frame, y), model.diagnostics().loc["joint"]
+    table = pb.diagnostics(idata)
+    assert list(table.index) == list(own.index.get_level_values("quantity"))
+    assert_allclose(table[["mean", "sd", "chain_gap"]], own[["mean", "sd", "chain_gap"]], 1e-4)
+    assert pb.diagnostics(model.posterior(frame)).equals(table.iloc[1:])
+    with pytest.raises(ValueError, match=r"Make it with posterior\(X, y\)"):
+        pb.diagnostics(model.posterior())
+    with pytest.raises(ValueError, match="Pass the estimator itself"):
+        pb.importance(idata, X)
