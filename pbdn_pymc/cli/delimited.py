@@ -1,17 +1,23 @@
-"""Reading delimited text with DuckDB, whose sniffer finds the separator."""
+"""Reading delimited text with DuckDB."""
 
 import argparse
+import csv
 import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from uuid import uuid4
+from tempfile import TemporaryDirectory
 
 import duckdb
 import pandas as pd
-from fsspec.implementations.memory import MemoryFileSystem
 
-from pbdn_pymc.cli.header import LAYOUT_HINT, LINES_SEARCHED, header_position
+from pbdn_pymc.cli.header import (
+    LAYOUT_HINT,
+    LINES_SEARCHED,
+    count_named,
+    header_position,
+    under_header,
+)
 
 _SPARE_COLUMNS = 8
 # DuckDB skips empty lines, which would shift the row numbers in messages. So each one is given
@@ -21,7 +27,7 @@ _EMPTY_LINE = "\x1f"
 _END = "end of the table"
 # Left to itself, the sniffer may take rows for comments or for a title, and silently drop them.
 _DIALECT = """header=false, skip=0, comment='', quote='"', escape='"', max_line_size=$longest"""
-_SNIFF = f"SELECT Delimiter FROM sniff_csv($path, {_DIALECT}, all_varchar=true)"
+_SNIFF = f"SELECT Delimiter FROM sniff_csv($path, {_DIALECT}, all_varchar=true, null_padding=true)"
 # No cell is the null text, so that NULL marks only the fields that a row lacks.
 _READ = f"""
     SELECT replace(COLUMNS(*), '{_EMPTY_LINE}', '')
@@ -29,11 +35,8 @@ _READ = f"""
                   null_padding=true, nullstr=chr(30), parallel=false)"""
 
 
-def read_delimited(args: argparse.Namespace, wanted: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """Return the cells from the header down, as text under their row numbers, and the separator.
-
-    The header is the line that names the `wanted` columns.
-    """
+def read_delimited(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame:
+    """Return the cells as text, under the line that names the `wanted` columns."""
     lines = _text(args).split("\n")[args.skip_rows :]
     if not any(line.strip() for line in lines):
         raise ValueError(f"{args.data} is empty{' after --skip-rows' if args.skip_rows else ''}.")
@@ -42,15 +45,16 @@ def read_delimited(args: argparse.Namespace, wanted: Sequence[str]) -> tuple[pd.
     header = header_position(top, [re.split(marks, name)[0] for name in wanted])
     lines, first_row = lines[header:], args.skip_rows + header + 1
     try:
-        sample = _first_rows(lines)
-        separator = args.sep or str(_query(_SNIFF, sample).iloc[0, 0])
-        rows = _parse(lines, separator, sample[0].count(separator) + _SPARE_COLUMNS)
+        separator = args.sep or _separator(lines, wanted)
+        rows = _parse(lines, separator, lines[0].count(separator) + _SPARE_COLUMNS)
     except duckdb.InvalidInputException as error:
         cause = _cause(error, first_row)
         raise ValueError(f"{args.data} is not a regular table: {cause} {LAYOUT_HINT}") from None
     rows = rows.set_axis(rows.index + first_row)
     _refuse_ragged_rows(rows, args.data)
-    return rows, separator
+    table = under_header(rows)
+    table.attrs["separator"] = separator
+    return table
 
 
 def _text(args: argparse.Namespace) -> str:
@@ -66,27 +70,22 @@ def _text(args: argparse.Namespace) -> str:
 
 
 def _query(sql: str, lines: Sequence[str], **values: object) -> pd.DataFrame:
-    """Run a query on the lines. DuckDB reads only files, so they become one in memory."""
-    content, memory, path = "\n".join(lines).encode(), MemoryFileSystem(), f"memory://{uuid4()}"
-    memory.pipe(path, content)
-    values |= {"path": path, "longest": max(len(content) + 2, 2**16)}
-    try:
-        with duckdb.connect() as database:
-            database.register_filesystem(memory)
-            return database.sql(sql, params=values).to_arrow_table().to_pandas()
-    finally:
-        memory.rm(path)
+    """Run a query on the lines. DuckDB reads only files, so they become a temporary one."""
+    with TemporaryDirectory() as folder, duckdb.connect() as database:
+        path = Path(folder, "table.csv")
+        size = path.write_bytes("\n".join(lines).encode())
+        values |= {"path": str(path), "longest": max(size + 2, 2**16)}
+        return database.sql(sql, params=values).to_arrow_table().to_pandas()
 
 
-def _first_rows(lines: Sequence[str]) -> list[str]:
-    """Return the header and one row to sniff. A faulty row further down would mislead DuckDB."""
-    rows = [""]
-    for line in lines[:LINES_SEARCHED]:
-        if line.strip(" ,;\t|"):
-            rows[-1] += line
-        if rows[-1] and rows[-1].count('"') % 2 == 0:  # not inside a quoted cell
-            rows.append("")
-    return rows[:2] if len(rows) > 2 else rows[:1]
+def _separator(lines: Sequence[str], wanted: Sequence[str]) -> str:
+    """Return the one mark that sets the wanted names apart, or else what the sniffer finds.
+
+    Names come first, as "mass, kg;size, cm" above "1,5;2,5" is a regular table by either mark.
+    """
+    named = {m: count_named(next(csv.reader(lines[:1], delimiter=m)), wanted) for m in ",;\t|"}
+    best = [mark for mark, count in named.items() if count == max(named.values())]
+    return best[0] if len(best) == 1 else str(_query(_SNIFF, lines).iloc[0, 0])
 
 
 def _parse(lines: Sequence[str], separator: str, width: int) -> pd.DataFrame:

@@ -25,6 +25,18 @@ def header_position(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int
     return table_above[0] if table_above else best
 
 
+def under_header(text: pd.DataFrame, values: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return the cells' `values`, or else their text, named by the first row, less empty lines."""
+    text = text.fillna("").apply(lambda column: column.astype("str").str.strip())
+    written = text != ""
+    text = text.loc[written.any(axis="columns"), written.any(axis="index")]
+    if text.empty:
+        return text
+    names = [name or f"Unnamed: {at}" for at, name in text.iloc[0].str.normalize("NFC").items()]
+    body = text if values is None else values.loc[text.index, text.columns]
+    return body.iloc[1:].set_axis(names, axis="columns")
+
+
 def count_named(row: Iterable[str], wanted: Sequence[str]) -> int:
     """Count the wanted names that the row holds, in any letter case."""
     return len(set(map(_folded, row)) & set(map(_folded, wanted)))

@@ -3,6 +3,9 @@
 import argparse
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import time, timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,26 +16,64 @@ _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = "'’ \u00a0\u2009\u202f"  # these group digits, whichever the decimal mark is
 
 
+@dataclass(frozen=True)
+class Unread:
+    """A workbook's error, or a formula with no stored value. It is refused in a column in use."""
+
+    place: str
+    error: str | None
+
+    def __str__(self) -> str:
+        return self.error or "#UNCALCULATED"
+
+
 def in_plain_notation(
     table: pd.DataFrame, args: argparse.Namespace, verbatim: Collection[str] = ()
 ) -> pd.DataFrame:
     """Apply --missing and --date-format, and spell every number with a point and no groups.
 
-    The `verbatim` columns hold categories, so "1,2" in them is not a number.
+    The `verbatim` columns hold categories, so "1,2" in them is not a number. Only text is
+    respelled: a cell that has a type keeps its value.
     """
     if args.decimal and args.decimal == args.thousands:
         raise ValueError(f"--decimal and --thousands cannot both be {args.decimal!r}.")
-    columns = [_with_dates(_with_gaps(column, args), args) for _, column in table.items()]
+    given = [_with_gaps(column, args) for _, column in table.items()]
+    written = [_text_cells(column) for column in given]
+    columns = [_with_dates(column, args) for column in written]
     texts = [
         position
         for position, column in enumerate(columns)
         if isinstance(column.dtype, pd.StringDtype) and column.name not in verbatim
     ]
     if texts:
-        separator = table.attrs.get("separator", ",")
+        separator = table.attrs.get("separator")
         for index, plain in _plain_numbers([columns[at] for at in texts], separator, args):
             columns[texts[index]] = _with_gaps(plain, args)
+    for at, column in enumerate(given):
+        if column.dtype == object and (typed := column.notna() & written[at].isna()).any():
+            values = [_usable(cell, args, column.name in verbatim) for cell in column[typed]]
+            columns[at] = columns[at].astype(object)
+            columns[at][typed] = pd.Series(values, column.index[typed], dtype=object)
     return pd.concat(columns, axis="columns") if columns else table
+
+
+def _text_cells(column: pd.Series) -> pd.Series:
+    """Blank all but the text in a column of mixed types."""
+    if column.dtype != object:
+        return column
+    return column.where([isinstance(cell, str) for cell in column]).astype("str")
+
+
+def _usable(cell: Any, args: argparse.Namespace, verbatim: bool) -> Any:
+    """Return a cell that is not text, with a duration or a time of day in days."""
+    if isinstance(cell, Unread):
+        remedy = f"holds {cell}. Correct it, or declare it a gap with --missing '{cell}'"
+        if cell.error is None:
+            remedy = "is a formula with no stored value. Open and save the file in a spreadsheet"
+        raise ValueError(f"{args.data}, {cell.place} {remedy}.")
+    if isinstance(cell, time) and not verbatim:
+        cell = pd.Timedelta(cell.replace(tzinfo=None).isoformat())
+    return cell / timedelta(days=1) if isinstance(cell, timedelta) and not verbatim else cell
 
 
 def _with_gaps(column: pd.Series, args: argparse.Namespace) -> pd.Series:
@@ -53,7 +94,7 @@ def _with_dates(column: pd.Series, args: argparse.Namespace) -> pd.Series:
 
 
 def _plain_numbers(
-    columns: list[pd.Series], separator: str, args: argparse.Namespace
+    columns: list[pd.Series], separator: str | None, args: argparse.Namespace
 ) -> Iterator[tuple[int, pd.Series]]:
     """Yield the position and the new text of each column of numbers that needs rewriting.
 

@@ -2,15 +2,14 @@
 
 import argparse
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from zipfile import BadZipFile
 
 import pandas as pd
 
-from pbdn_pymc.cli.header import LINES_SEARCHED, count_named, header_position
+from pbdn_pymc.cli.delimited import read_delimited
+from pbdn_pymc.cli.workbook import read_workbook
 from pbdn_pymc.tables import cells
 
 _REMEDIES = {
@@ -28,16 +27,14 @@ def read_table(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame:
     what divided them.
     """
     suffix = args.data.suffix.lower()
-    if suffix in (".parquet", ".pq"):
+    if suffix in (".xlsx", ".xlsm"):
+        table = read_workbook(args, wanted)
+    elif args.sheet:
+        raise ValueError(f"--sheet applies only to an Excel workbook, and {args.data} is none.")
+    elif suffix in (".parquet", ".pq"):
         table = _read_parquet(args.data)
-    elif suffix in (".xlsx", ".xlsm"):
-        table = _read_excel(args, wanted)
     else:
-        from pbdn_pymc.cli.delimited import read_delimited  # imports DuckDB
-
-        rows, separator = read_delimited(args, wanted)
-        table = _under_header(rows)
-        table.attrs["separator"] = separator
+        table = read_delimited(args, wanted)
     if table.empty:
         raise ValueError(f"{args.data} has no rows of data.")
     _refuse_other_rows(table, args.data)
@@ -53,37 +50,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     named = [name for name in table.index.names if name is not None and name not in table]
     table = table.reset_index(level=named) if named else table
     table = table.set_axis(range(1, len(table) + 1))
+    table.attrs["separator"] = ","  # in text that a program wrote, a point is decimal
     return table.rename(columns=lambda name: str(name).strip())
-
-
-def _read_excel(args: argparse.Namespace, wanted: Sequence[str]) -> pd.DataFrame:
-    """Return the first sheet that has the most of the wanted columns, with its cells as text."""
-    with args.data.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        try:
-            sheets = pd.read_excel(
-                file, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
-            )
-        except (BadZipFile, LookupError, OSError, SyntaxError, ValueError) as error:
-            raise ValueError(f"{args.data} cannot be read as a workbook: {error}") from None
-    tables = []
-    for sheet in sheets.values():
-        text = sheet.set_axis(sheet.index + 1).iloc[args.skip_rows :].astype("str").fillna("")
-        if not text.empty:
-            header = header_position(text.head(LINES_SEARCHED).to_numpy().tolist(), wanted)
-            tables.append(_under_header(text.iloc[header:]))
-    return max(tables, key=lambda table: count_named(table.columns, wanted), default=pd.DataFrame())
-
-
-def _under_header(rows: pd.DataFrame) -> pd.DataFrame:
-    """Name the columns by the first row, and drop the rows and columns that are empty."""
-    rows = rows.fillna("").apply(lambda column: column.str.strip())
-    written = rows != ""
-    rows = rows.loc[written.any(axis="columns"), written.any(axis="index")]
-    if rows.empty:
-        return rows
-    header = rows.iloc[0].str.normalize("NFC")
-    names = [name or f"Unnamed: {position}" for position, name in header.items()]
-    return rows.iloc[1:].set_axis(names, axis="columns")
 
 
 def _refuse_other_rows(table: pd.DataFrame, path: Path) -> None:

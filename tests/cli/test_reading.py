@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pbdn_pymc.cli.arguments import parser
+from pbdn_pymc.cli.reading import read_table
 from pbdn_pymc.cli.training import read_examples
 from pbdn_pymc.tables.cells import as_text, read_numbers
 
@@ -120,15 +121,23 @@ def test_a_very_long_cell_is_read(read):
     assert sizes(read(content, "--drop", "note")).tolist() == [1, 2]
 
 
-def test_a_workbook_reads_as_csv_does(read):
-    image = io.BytesIO()
-    with pd.ExcelWriter(image, engine="openpyxl") as book:
-        pd.DataFrame([["Notes"]]).to_excel(book, sheet_name="Cover", header=False, index=False)
-        pd.DataFrame([["Survey"]]).to_excel(book, header=False, index=False)
-        pd.read_csv(io.StringIO(CLEAN)).to_excel(book, startrow=2, startcol=1, index=False)
-    assert_clean(read(image.getvalue(), name="data.xlsx"))
-    with pytest.raises(ValueError, match="cannot be read as a workbook"):
-        read(CLEAN, name="data.xlsx")
+@pytest.mark.parametrize("separator", ",;\t")
+def test_inch_marks_are_part_of_their_cells(read, separator):
+    content = 'size,pipe,kind\n1,12" wide,a\n2,3",b\n3,3",a\n'.replace(",", separator)
+    assert read(content).X["pipe"].tolist() == ['12" wide', '3"', '3"']
+
+
+@pytest.mark.parametrize("rows", ["1,5;2,5\n3,5;4,5\n", "1,5;2,5\n3,5;4,5\n5;6\n"])
+def test_commas_in_the_header_of_a_semicolon_file_are_part_of_the_names(read, rows):
+    examples = read("mass, kg;size, cm\n" + rows, "--target", "size, cm", "--task", "regress")
+    assert examples.X["mass, kg"].tolist()[:2] == ["1.5", "3.5"]
+    assert examples.y.tolist()[:2] == [2.5, 4.5]
+
+
+def test_the_separator_is_found_without_names_to_look_for(tmp_path):
+    (tmp_path / "data.csv").write_text('mass, kg;size, cm\n1,5;2"\n3;4"\n5;6\n')
+    table = read_table(parser().parse_args(["predict", "m.nc", str(tmp_path / "data.csv")]), [])
+    assert table.to_dict("list") == {"mass, kg": ["1,5", "3", "5"], "size, cm": ['2"', '4"', "6"]}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "str", "category"])
