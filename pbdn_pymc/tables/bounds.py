@@ -14,18 +14,17 @@ from scipy import sparse
 from pbdn_pymc.network.rows import CHUNK_CELLS, COPY_CELLS, FEW_ROWS, Matrix, RowView, chunks
 from pbdn_pymc.tables.quantiles import WINDOW, blend, quantile_of_sorted
 
-JUMPS = (4.0, 20.0)
-"""Far values begin where the distance from the median jumps by a factor in this range.
+JUMP = 12.0
+"""Far values are this many times as far from the median as the rest. Doses often rise tenfold."""
 
-A column with a short tail needs the smaller jump. One with a long tail or few values needs the
-larger, because jumps are natural in it.
-"""
+LEVEL_JUMP = 500.0
+"""The jump needed by a value that fills many rows of a column with few levels, as a dose may."""
 
-REACHES = (1.5, 2.0, 3.0, 6.0)
-"""A limit is one of these multiples of the distance of the outermost ordinary values."""
+REACH = 3.0
+"""The limits are this many times as far from the median as the outermost ordinary values."""
 
-TAIL = 10
-"""How many values show the length of a tail."""
+FEW = 10
+"""A column with fewer values than this has too few to show its spread."""
 
 WIDE = 5000
 """The columns of a wider sparse matrix share their limits if they have few values stored."""
@@ -56,7 +55,7 @@ class Bounds:
         stored = sparse.csc_array(X)
         shared = pools(X.shape[1], channels)
         if X.shape[1] > WIDE and not channels:
-            rare = np.diff(stored.indptr) < 2 * TAIL
+            rare = np.diff(stored.indptr) < 2 * FEW
             shared[rare] = rare.argmax()
         found = cls.of_columns(_sparse_columns(stored), shared, X.shape[0])
         # The zeros that a sparse matrix leaves out must stay zero.
@@ -133,45 +132,41 @@ def _limits(values: np.ndarray, n_rows: int) -> tuple[float, float, float]:
     middle = quantile_of_sorted(ordered, 0.5)
     if ordered[0] == ordered[-1]:
         return middle, middle, middle
-    distances = np.sort(np.abs(ordered[ordered != middle] - middle))
-    ordinary = distances[: _count_ordinary(distances, middle)]
+    ordinary = _ordinary_distances(ordered, middle)
     # If only a row or two differ from the rest, any limit that showed them would reveal them.
     edge = blend(ordinary[-WINDOW:], otherwise=ordinary.mean() if n_rows < FEW_ROWS else 0.0)
-    if _is_rounding(ordinary[ordinary <= REACHES[-1] * edge], middle):
+    if _is_rounding(ordinary[ordinary <= JUMP * edge], middle):
         return middle, middle, middle
-    tight = next((each for each in REACHES if each * edge >= ordinary[-1]), REACHES[-1])
-    roomy = max(tight, REACHES[-2])
-    # A side that has far values gets less room, so that they pull as little as possible.
-    below = tight if middle - ordered[0] > ordinary[-1] else roomy
-    above = tight if ordered[-1] - middle > ordinary[-1] else roomy
-    return middle - below * edge, middle, middle + above * edge
+    reach = REACH * edge
+    while reach < ordinary[-1]:
+        reach *= 2
+    return middle - reach, middle, middle + reach
 
 
-def _count_ordinary(distances: np.ndarray, middle: float) -> int:
-    """Return how many of the sorted distances from the median come before the far ones.
+def _ordinary_distances(ordered: np.ndarray, middle: float) -> np.ndarray:
+    """Return the sorted distances from the median that are neither zero nor far.
 
-    Far values are few, or are a few codes that may fill many rows. A long tail has no jump, and
-    a second cluster has too many different values, so both are ordinary.
+    Far values lie beyond a jump. A limit makes those on its side equal, so each side may have one
+    far value in any number of rows, but only a few rows may hold other far values.
     """
-    for count in (np.flatnonzero(distances[1:] / JUMPS[0] >= distances[:-1]) + 1).tolist():
-        inside, beyond = distances[:count], distances[count:]
-        if len(beyond) > (4 * count if count >= WINDOW else 2) or _is_rounding(inside, middle):
+    offsets = ordered[ordered != middle] - middle
+    distances = np.sort(np.abs(offsets))
+    for count in (np.flatnonzero(distances[1:] / JUMP >= distances[:-1]) + 1).tolist():
+        inside, far = distances[:count], offsets[np.abs(offsets) >= distances[count]]
+        if len(far) > (4 * count if count >= WINDOW else count) or _is_rounding(inside, middle):
             continue
-        jump, kinds = beyond[0] / inside[-1], _count_distinct(inside)
-        needed = np.clip((inside[-1] / inside[-TAIL]) ** 2, *JUMPS) if kinds >= TAIL else JUMPS[1]
-        allowed = max(3, kinds * (0.05 if jump >= JUMPS[1] else 0.01))
-        if jump >= needed and _count_distinct(beyond) <= allowed:
-            return count
-    return len(distances)
+        is_level = len(far) >= WINDOW and _count_distinct(inside) < FEW
+        if is_level and distances[count] / LEVEL_JUMP < inside[-1]:
+            continue
+        values, rows = np.unique(far, return_counts=True)
+        merged = len(far) - rows[values < 0].max(initial=0) - rows[values > 0].max(initial=0)
+        if merged < min(WINDOW, len(ordered) / FEW_ROWS):
+            return inside
+    return distances
 
 
 def _count_distinct(ordered: np.ndarray) -> int:
     return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
-
-
-def _rounding(middle: float) -> float:
-    """Return how far a few float32 operations can move a number, or float64 ones a zero."""
-    return max(8 * float(np.finfo(np.float32).eps) * abs(middle), 1e-14)
 
 
 def _is_rounding(distances: np.ndarray, middle: float) -> bool:
@@ -181,7 +176,8 @@ def _is_rounding(distances: np.ndarray, middle: float) -> bool:
     """
     if len(distances) == 0 or distances[-1] <= 1e-14 * abs(middle):
         return True
-    if distances[-1] > _rounding(middle) or _count_distinct(distances) > 24:
+    # A few float32 operations can move a number this far, and float64 ones a zero.
+    if distances[-1] > max(1e-6 * abs(middle), 1e-14) or _count_distinct(distances) > 24:
         return False
     if abs(middle) < 1e-8:  # what is left of a subtraction is a multiple of a power of two
         return bool((distances * 2.0**64 % 1 == 0).all())
@@ -199,7 +195,7 @@ def _dense_columns(X: Matrix) -> Iterator[np.ndarray]:
     others[np.random.default_rng(0).choice(n_rows, size, replace=False)] = False
     sample = np.asarray(X[np.flatnonzero(~others)]).T
     sample.sort()
-    low, high, found = sample[:, TAIL].copy(), sample[:, -1 - TAIL].copy(), []
+    low, high, found = sample[:, FEW].copy(), sample[:, -1 - FEW].copy(), []
     for part in chunks(n_rows, 8 * n_columns):
         block = X[part]
         places = np.flatnonzero(((block < low) | (block > high)) & others[part, None])

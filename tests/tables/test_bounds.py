@@ -10,8 +10,6 @@ from pbdn_pymc.network.rows import Scaling, dense
 from pbdn_pymc.tables.bounds import WIDE, Bounds
 from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.quantiles import quantiles
-from pbdn_pymc.tables.roles import ColumnWarning
-from pbdn_pymc.tables.targets import bounded_target
 
 RNG = np.random.default_rng(0)
 AGES = RNG.normal(45, 12, 400)
@@ -31,9 +29,9 @@ def bounded(values, container=np.asarray):
         (AGES, [999_999]),
         (AGES, [-999] * 40),
         (AGES, [999] * 20 + [-999] * 20 + [1e300]),
-        (AGES, 1000 * AGES[:15]),
+        (AGES, 1000 * AGES[:4]),
         (AGES, [9999] * 200),
-        (RNG.integers(1, 6, 400), [99] * 20),
+        (RNG.integers(1, 6, 400), [9999] * 20),
         (RNG.random(400) < 0.1, [999] * 5),
         (RNG.exponential(size=400) * (RNG.random(400) < 0.2), [999_999] * 3),
     ],
@@ -143,11 +141,34 @@ def test_quantiles_are_exact_on_shared_values_and_close_on_others():
     assert (found % 1 > 1e-3).all()
 
 
-def test_a_sentinel_in_the_target_is_bounded_but_a_common_far_outcome_is_not():
-    counts = np.r_[AGES.round(), 999_999]
-    with pytest.warns(ColumnWarning, match="y holds 999999"):
-        result = bounded_target(counts)
-    assert_array_equal(result[:400], counts[:400])
-    assert result[-1] == int(result[-1]) < 120
-    payouts = np.r_[AGES, [10_000] * 20]
-    assert_array_equal(bounded_target(payouts), payouts)
+DOSES = np.repeat([0, 5, 10, 500, 1000], 40)
+CLUSTER = np.r_[AGES, 1000 * AGES[:10]]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize(
+    "values",
+    [
+        DOSES,
+        DOSES[::20],
+        DOSES[::40],
+        -DOSES,
+        np.repeat([0, 5, 10, 1000], 40),
+        np.r_[np.zeros(900), DOSES],
+        np.r_[AGES, [998] * 5, [999] * 40],
+        np.r_[AGES, [-1] * 100],
+        np.r_[AGES, [999] * 600],
+        np.r_[np.arange(400) % 5, [99] * 20],
+        np.r_[np.zeros(400), 6, 107, 125],
+        CLUSTER,
+    ],
+)
+def test_doses_codes_and_far_clusters_stay_apart(values, container):
+    assert_array_equal(bounded(values, container), values)
+
+
+@pytest.mark.parametrize("values", [DOSES, CLUSTER, AGES[:12], np.arange(30) % 3 == 0])
+def test_a_lone_far_value_is_bounded_whatever_else_the_column_holds(values):
+    result = bounded(np.r_[values, 999_999])
+    assert_array_equal(result[:-1], values)
+    assert values.max() < result[-1] < 4 * values.max()
