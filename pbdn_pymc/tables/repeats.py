@@ -6,6 +6,7 @@ noise. A whole-number weight is the same as repeating the row, so one rule serve
 """
 
 from dataclasses import dataclass
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,11 @@ from pbdn_pymc.network.rows import Matrix, chunks, dense
 HEAVIEST = 5
 """The few heaviest rows do not set the scale of the weights, or one could erase all the others."""
 
-CLOSE_TO_ONE = 0.75
-"""Whole weights are left whole if they would shrink by less, because they are faster to sample."""
+HEAVY = 20
+"""A row that counts 20 times or more and fills a 20th of the table is evidence, not a copy."""
+
+ENOUGH = 100
+"""This many distinct rows can show that a table was copied."""
 
 LIKELY = 0.1
 """A row may well repeat by chance if independent columns would give it this often in the table."""
@@ -62,7 +66,7 @@ def counted(
     beside : list of ndarray of shape (rows,)
         Whatever else tells rows apart, such as exposures and groups.
     grouped : bool
-        The rows' subjects are among `beside`, so copies of a row never add to its weight.
+        The rows' subjects are among `beside`, so mere copies of a row do not add to its weight.
 
     Returns
     -------
@@ -79,26 +83,28 @@ def counted(
         copies[used] = rows[codes]
         return Counted(rows, totals, copies)
 
+    repeats = np.bincount(codes)
+    counts = totals if _are_whole(weights) else repeats
     kinds = pd.factorize(inputs[first])[0]
     disputed = np.bincount(kinds)[kinds] > 1  # the same inputs are seen with another target
-    by_chance = disputed | _likely(X, rows, [y, *beside])
-    unit = _unit(totals, by_chance.all(), disputed.any(), X.shape[1])
-    worth = 1 / unit
-    if (~by_chance).mean() >= 0.1:
-        behind = _observations_per_kind(kinds, y[rows], totals)
-        worth = min(worth, behind * _worth(totals[~by_chance]))
-    mere_copies = worth * unit < CLOSE_TO_ONE
-    if mere_copies and grouped:
-        totals = on_scale(totals / np.bincount(codes))
+    evidence = disputed | _likely(X, rows, [y, *beside])
+    even, uneven = _even_copies(counts, evidence.all(), disputed.any(), X.shape[1]), 1
+    # Only rows that cannot repeat by chance show copying, and a few of them decide nothing.
+    if (~evidence).sum() > min(len(rows) / 2, ENOUGH):
+        typical = min(median_low(counts), median_low(counts[~evidence])) / even
+        uneven = max(round(typical / _observations_per_kind(kinds, y[rows], counts)), 1)
+    unit = even * uneven
+    evidence |= counts >= max(HEAVY * unit, counts.sum() / HEAVY)
+    if grouped and repeats.max() > 1 and (uneven > 1 or not evidence[repeats > 1].any()):
+        totals = on_scale(totals / repeats)
     else:
-        totals = totals * worth if mere_copies else totals / unit
-    evidence = by_chance & (not mere_copies)
+        totals = totals / unit
     copies[used] = np.where(evidence[codes] & (unit == 1), used, rows[codes])
     return Counted(*_spread(rows, totals, evidence), copies)
 
 
 def on_scale(weights: np.ndarray) -> np.ndarray:
-    """Scale the weights of separate observations so that they sum to their effective number.
+    """Scale the weights of separate observations so that they sum to Kish's effective number.
 
     Parameters
     ----------
@@ -110,16 +116,10 @@ def on_scale(weights: np.ndarray) -> np.ndarray:
     ndarray of shape (rows,)
         In the same proportions. Equal weights become 1.
     """
-    relative = weights / weights.max()
-    return relative * _worth(relative)
-
-
-def _worth(weights: np.ndarray) -> float:
-    """Return the factor after which weights sum to Kish's effective sample size."""
     ignored = min(HEAVIEST - 1, len(weights) // 20)
-    cap = np.partition(weights, -1 - ignored)[-1 - ignored]
-    usual = np.sort(np.minimum(weights / cap, 1))  # sorted, so that order cannot change the sums
-    return float(usual.sum() / (usual**2).sum() / cap)
+    relative = weights / np.partition(weights, -1 - ignored)[-1 - ignored]
+    usual = np.sort(np.minimum(relative, 1))  # sorted, so that order cannot change the sums
+    return relative * (usual.sum() / (usual**2).sum())
 
 
 def _are_whole(weights: np.ndarray) -> bool:
@@ -153,20 +153,20 @@ def _likely(X: Matrix, rows: np.ndarray, beside: list[np.ndarray]) -> np.ndarray
         values = beside[index][rows] if index < 0 else dense(X[:, index : index + 1])[rows, 0]
         codes = pd.factorize(values, use_na_sentinel=False)[0]
         # A measurement such as 0.7312 is common only if other rows have it too.
-        expected *= (np.bincount(codes)[codes] - (values % 1 > 0)) / len(rows)
+        shares = (np.bincount(codes)[codes] - (values % 1 > 0)) / len(rows)
+        # Values that most rows have tend to come together, as the zeros of idle customers do.
+        expected *= np.where(shares > 0.5, 1, shares)
     return expected >= LIKELY
 
 
-def _unit(totals: np.ndarray, by_chance: bool, disputed: bool, n_columns: int) -> int:
+def _even_copies(counts: np.ndarray, by_chance: bool, disputed: bool, n_columns: int) -> int:
     """Return how many times the whole table has been repeated.
 
     A common divisor of the counts shows that, except in a small table of categories, where it
     can come from round numbers or from a balanced design.
     """
-    telling = len(totals) >= 10 if disputed else len(totals) >= 100 and n_columns > 1
-    if _are_whole(totals) and (telling or not by_chance):
-        return int(np.gcd.reduce(totals.astype(np.int64)))
-    return 1
+    telling = len(counts) >= 10 if disputed else len(counts) >= ENOUGH and n_columns > 1
+    return int(np.gcd.reduce(counts.astype(np.int64))) if telling or not by_chance else 1
 
 
 def _observations_per_kind(kinds: np.ndarray, y: np.ndarray, totals: np.ndarray) -> float:

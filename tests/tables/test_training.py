@@ -61,8 +61,46 @@ def test_whole_weights_are_repeats_in_any_order(container, cells, y):
         (np.array(list(itertools.product([0, 1], repeat=8))), Y[:256]),
     ],
 )
-def test_five_copies_of_a_table_are_the_table(container, cells, y):
-    assert_same(rows(container(cells.repeat(5, 0)), y.repeat(5)), rows(container(cells), y))
+@pytest.mark.parametrize("times", [2, 5, 20])
+def test_even_copies_of_a_table_are_the_table(container, cells, y, times):
+    copied = rows(container(cells.repeat(times, 0)), y.repeat(times))
+    assert_same(copied, rows(container(cells), y))
+
+
+def customers(kinds, idle, columns):
+    """Return 300 active customers, then idle ones who differ only in their region."""
+    rng = np.random.default_rng(3)
+    activity = np.r_[rng.gamma(4, 25, (300, columns)).round(2), np.zeros((idle, columns))]
+    return np.c_[activity, rng.integers(kinds, size=300 + idle)], np.r_[Y, np.zeros(idle, bool)]
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("shape", [(1, 1600, 2), (8, 1600, 2), (100, 9000, 5), (1000, 8000, 20)])
+def test_idle_rows_count_in_full_and_take_nothing_from_the_rest(container, shape):
+    cells, y = customers(*shape)
+    found = rows(container(cells), y)
+    assert found.weights[dense(found.matrix)[:, 0] > 0].tolist() == [1] * 300
+    assert found.weights.sum() == len(y)
+    assert_same(rows(container(cells.repeat(3, 0)), y.repeat(3)), found)
+
+
+def test_idle_rows_do_not_change_what_fractional_weights_give_the_rest():
+    cells, y = customers(8, 1600, 2)
+    found = rows(cells, y, np.random.default_rng(0).uniform(0.9, 1.1, len(y)))
+    assert_allclose(found.weights[found.matrix[:, 0] > 0], 1, atol=0.11)
+
+
+def test_a_category_that_only_one_heavy_row_has_gets_a_feature():
+    cells, y = customers(1, 1600, 2)
+    frame = pd.DataFrame(cells).assign(status=np.where(cells[:, 0] > 0, "active", "idle"))
+    model = Classifier()
+    model._training(frame, y)
+    assert "status=idle" in model.encoder_.names
+
+
+def test_a_few_heavy_measured_rows_take_nothing_from_a_table_of_categories():
+    cells, y = np.r_[KINDS, X[:8, :3].repeat(500, 0)], np.r_[KINDS[:, 0] > 0, Y[:8].repeat(500)]
+    assert rows(cells, y).weights.sum() == 6000
 
 
 def test_copies_are_found_behind_an_identifier_and_cannot_turn_names_into_categories():
@@ -81,6 +119,7 @@ def test_copies_are_found_behind_an_identifier_and_cannot_turn_names_into_catego
         (pd.DataFrame({"shop": [f"s{i // 10}" for i in range(2000)]}), SURVIVED),
         (np.eye(200).repeat(10, 0), SURVIVED),
         (X[:40].repeat(50, 0), RNG.random(2000) < 0.02),
+        (X.repeat(20, 0), np.arange(6000) % 100 == 0),
     ],
 )
 def test_repeats_that_are_evidence_count_in_full(cells, y):
@@ -93,10 +132,12 @@ def test_aggregated_counts_count_in_full_in_a_limited_number_of_rows():
     assert found.weights[(found.matrix[:, 0] == 1) & (found.y == 1)].sum() == 600_000
 
 
-@pytest.mark.parametrize("copies", [np.where(Y, 9, 1), RNG.integers(1, 9, 300)])
-def test_uneven_copies_keep_their_proportions_but_add_no_evidence(copies):
+@pytest.mark.parametrize(
+    ("copies", "median"), [(np.where(X[:, 0] > 1, 9, 1), 1), (np.arange(300) % 7 + 1, 4)]
+)
+def test_uneven_copies_keep_their_proportions_and_the_median_row_counts_once(copies, median):
     found = rows(X.repeat(copies, 0), Y.repeat(copies))
-    assert found.weights.sum() == pytest.approx(copies.sum() ** 2 / (copies**2).sum())
+    assert_allclose(np.sort(found.weights), np.sort(copies) / median)
     assert np.average(found.y, weights=found.weights) == pytest.approx(Y.repeat(copies).mean())
 
 
@@ -109,9 +150,15 @@ def test_one_heavy_row_does_not_erase_the_others():
     assert np.median(rows(X, Y, np.r_[1000, np.ones(299)]).weights) == 1
 
 
-def test_class_weights_are_sample_weights_and_can_balance():
+def test_fractional_weights_sum_to_the_effective_sample_size():
+    weights = np.where(Y, 0.9, 0.1)
+    total = rows(X, Y, weights).weights.sum()
+    assert total == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
+
+
+def test_class_weights_are_fractional_sample_weights_and_can_balance():
     weighted = rows(X, Y, class_weight={True: 4})
-    assert_allclose(weighted.weights, rows(X, Y, np.where(Y, 4, 1)).weights)
+    assert_allclose(weighted.weights, rows(X, Y, np.where(Y, 1, 0.25)).weights)
     balanced = rows(X, X[:, 0] > 1, class_weight="balanced")
     assert np.average(balanced.y, weights=balanced.weights) == pytest.approx(0.5)
 
