@@ -91,7 +91,7 @@ def test_counts_are_regressed_with_their_exposure(pbdn):
     fit = ["fit", "claims.csv", "--target", "claims", "--exposure", "years", "--out", "m.nc"]
     report = pbdn(*fit, *QUICK)[1]
     model = pb.load("m.nc")
-    assert (model.likelihood, model.encoder_.names) == ("negative_binomial", ("x",))
+    assert (model.likelihood_, model.encoder_.names) == ("negative_binomial", ("x",))
     assert float(re.search(r"R2 (\S+)", report)[1]) > 0.6
     assert float(re.search(r"intervals hold (\d+)%", report)[1]) > 75
 
