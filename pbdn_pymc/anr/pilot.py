@@ -6,6 +6,9 @@ buys more units, which lower it again.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +17,14 @@ from pbdn_pymc.anr.plan import Plan
 from pbdn_pymc.anr.price import unit_price
 from pbdn_pymc.anr.rows import Batch, Rows
 
-HELD_OUT_SHARE = 0.2
+FOLDS = 5
 LEAST_ROWS = 10
+
+ENOUGH_HELD_OUT = 200
+"""Priors are compared on as many folds as hold this many rows, or groups of rows.
+
+On a few dozen rows, a network that overfits badly can have the lowest loss by luck.
+"""
 
 WEIGHT_SCALES = (1.0, 0.3, 0.1)
 """The automatic prior standard deviations, in the order in which they are tried."""
@@ -25,6 +34,15 @@ OVERFIT = 1.15
 
 NARROWER_GAIN = 0.03
 """It is kept if it cuts the held-out loss by this share. Smaller changes are mostly chance."""
+
+
+class Fold(NamedTuple):
+    """The rows on which a pilot trains, and those on which it is judged."""
+
+    training: Rows
+    held: Batch
+    count: float  # the held-out rows' total weight
+    rng: np.random.Generator
 
 
 @dataclass
@@ -48,7 +66,14 @@ class PilotedFit:
     @property
     def most_epochs(self) -> int:
         """How often `run` can call `advance`."""
-        return len(self.scales) * self._pilot_epochs + self.plan.epochs
+        return len(self.scales) * self._n_folds * self._pilot_epochs + self.plan.epochs
+
+    @cached_property
+    def _n_folds(self) -> int:
+        if len(self.scales) == 1:
+            return 1
+        n_groups = len(np.unique(self.rows.table.groups[self.rows.positions]))
+        return min(ceil(FOLDS * ENOUGH_HELD_OUT / n_groups), FOLDS)
 
     @property
     def _pilot_epochs(self) -> int:
@@ -72,21 +97,34 @@ class PilotedFit:
         trained = [each for each in self.started if each.widths]
         return max(trained, key=lambda each: len(each.widths), default=None)
 
+    def _folds(self) -> list[Fold]:
+        """Hold out different rows in each fold. Further folds leave the fit's generator alone."""
+        folds, left = [], self.rows
+        for index, rng in enumerate([self.rng, *self.rng.spawn(self._n_folds - 1)]):
+            held, left = left.split(1 / (FOLDS - index), rng)
+            if not len(held):
+                break
+            others = replace(self.rows, positions=np.setdiff1d(self.rows.positions, held.positions))
+            folds.append(Fold(others, held.sample(rng), held.count, rng))
+        return folds
+
     def _best_pilot(self, advance: Callable[[str], None]) -> Growth | None:
-        held, others = self.rows.split(HELD_OUT_SHARE, self.rng)
-        if not len(held):
+        """Return the first fold's pilot under the prior that does best over all the folds."""
+        folds, best, least = self._folds(), None, np.inf
+        if not folds:
             return None
-        sample, best, least = held.sample(self.rng), None, np.inf
         for scale in self.scales:
-            plan = replace(self.plan, epochs=self._pilot_epochs, weight_scale=scale)
-            self.started.append(pilot := Growth(others, plan, self.rng))
-            loss = _final_loss(pilot, sample, advance)
+            plan, losses = replace(self.plan, epochs=self._pilot_epochs, weight_scale=scale), []
+            for fold in folds:
+                self.started.append(pilot := Growth(fold.training, plan, fold.rng))
+                losses.append((_final_loss(pilot, fold.held, advance), pilot.losses[-1]))
+            loss, training_loss = np.average(losses, axis=0, weights=[f.count for f in folds])
             if loss > (1 - NARROWER_GAIN) * least:
                 break
-            best, least = pilot, loss
-            if loss < OVERFIT * pilot.losses[-1]:
+            best, least = self.started[-len(folds)], loss
+            if loss < OVERFIT * training_loss:
                 break
-        for _ in range(self._pilot_epochs * (len(self.scales) - len(self.started))):
+        for _ in range(self._pilot_epochs * (len(self.scales) * self._n_folds - len(self.started))):
             advance("pilot")
         return best
 
