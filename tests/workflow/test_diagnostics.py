@@ -263,7 +263,7 @@ def test_an_estimators_posterior_gets_the_table_of_its_fit(estimator):
     frame = pd.DataFrame({"age": 50 + 10 * X[:, 0], "side": np.where(X[:, 1] > 0, "left", "right")})
     y = Y if estimator is pb.PBDNClassifier else X.sum(axis=1)
     model = estimator(max_depth=1, draws=20, tune=20, random_state=0).fit(frame, y)
-    idata, own = model.posterior(frame, y), model.diagnostics().loc["joint"]
+    idata, own = model.posterior(frame, y), model.diagnostics().tail(3)  # the joint network's
     table = pb.diagnostics(idata)
     assert list(table.index) == list(own.index.get_level_values("quantity"))
     assert_allclose(table[["mean", "sd", "chain_gap"]], own[["mean", "sd", "chain_gap"]], 1e-4)
