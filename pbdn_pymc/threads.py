@@ -1,5 +1,8 @@
 """Running jobs so that they give the same bits on any number of cores."""
 
+import sys
+import threading
+from _thread import interrupt_main
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,14 +20,31 @@ def _libraries() -> ThreadpoolController:
 
 @contextmanager
 def plain_interrupts() -> Iterator[None]:
-    """Let Ctrl-C out as KeyboardInterrupt. numba wraps it in SystemError as it returns an array."""
-    try:
+    """Raise Ctrl-C again if Python drops it, as it does any exception in a finaliser.
+
+    PyTensor's graphs leave much garbage, so an interrupt often lands while that is collected.
+    """
+    if threading.current_thread() is not threading.main_thread():  # no signal arrives there
         yield
-    except SystemError as error:
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, KeyboardInterrupt):
-            cause = cause.__cause__ or cause.__context__
-        raise cause or error from None
+        return
+    usual, repeats = sys.unraisablehook, list[threading.Timer]()
+
+    def repeat_soon(dropped: Any) -> None:
+        if isinstance(dropped.exc_value, KeyboardInterrupt):
+            repeats.append(threading.Timer(0.05, interrupt_main))
+            repeats[-1].start()
+        else:
+            usual(dropped)
+
+    try:
+        sys.unraisablehook = repeat_soon
+        yield
+    finally:
+        sys.unraisablehook = usual
+        for timer in repeats:
+            timer.cancel()
+    if repeats:
+        raise KeyboardInterrupt
 
 
 def on_one_thread(job: Callable[..., Any], *arguments: Any) -> Any:

@@ -52,19 +52,7 @@ def _compile(n_convolutions: int, n_dense: int, classifies: bool, mode: str) -> 
 
     density = (weights * by_row).mean() + sum(each.sum() for each in priors) / n_rows
     slopes = [slope.astype("float32") for slope in pytensor.grad(-2 * variance * density, arrays)]
-    # If Ctrl-C arrives while numba returns several arrays, it leaves a hole among them, and Python
-    # crashes. So the compiled function returns one.
-    flat = pt.concatenate([slope.ravel() for slope in slopes])
-    compiled = repeatable([X, target, weights, n_rows, variance, weight_scale, *arrays], [flat])
-
-    def gradient(*arguments: np.ndarray) -> list[np.ndarray]:
-        (rest,), parts = compiled(*arguments), []
-        for array in arguments[-len(arrays) :]:
-            parts.append(rest[: array.size].reshape(array.shape))
-            rest = rest[array.size :]
-        return parts
-
-    return gradient
+    return repeatable([X, target, weights, n_rows, variance, weight_scale, *arrays], slopes)
 
 
 def _in_float32(outputs: list[Variable], given: dict[Variable, Variable]) -> list[Variable]:

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached. This is the one file that uses numba's private names.
+"""How kernels are compiled and cached. Only this and `interrupts` use numba's private names.
 
 No kernel starts a thread, and those that call BLAS run under `on_one_thread`, so draws do not
 depend on the number of cores.
@@ -19,11 +19,20 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from numba import njit, types
+from numba import config, njit, types
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+from pbdn_pymc.kernels import interrupts
+
+if config.DISABLE_JIT:  # type: ignore[attr-defined]
+    raise RuntimeError(
+        "pbdn_pymc needs numba's compiler, because its kernels cannot run as plain Python. "
+        "Unset NUMBA_DISABLE_JIT, or set it to 0, and start Python again."
+    )
+interrupts.install()
 
 _FOLDER = Path(__file__).parent
 _KERNEL_IMPORT = re.compile(rb"^from pbdn_pymc\.kernels\.(\w+) import", re.MULTILINE)
