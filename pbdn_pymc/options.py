@@ -15,10 +15,11 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> None:
-    """Raise ValueError unless `value` is an integer of at least `minimum`."""
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    """Return an integer of at least `minimum` as a Python int, or raise ValueError."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer of at least {minimum}; got {value!r}.")
+    return int(value)
 
 
 def check_number(

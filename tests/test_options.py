@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pbdn_pymc.estimators.plan import Plan
 from pbdn_pymc.options import check_choice, check_count, check_number
 
 
@@ -17,3 +18,13 @@ def test_option_checks_accept_their_bounds_and_name_the_option():
     for value in (0, 1.5, np.nan, True, None):
         with pytest.raises(ValueError, match="rate must be a finite number, above 0, at most 1"):
             check_number("rate", value, above=0, maximum=1)
+
+
+def test_numpy_integers_of_any_width_are_plain_integers():
+    assert type(check_count("draws", np.uint8(200))) is int
+    sizes = {"depth": 2, "max_depth": 3, "max_hyperplanes": 100, "chains": 4, "draws": 100}
+    sizes |= {"tune": 0, "sweeps": 2, "n_jobs": -1, "n_networks": 2, "batch_size": 100}
+    rest = {"prior": None, "warm_start": False, "progressbar": False, "random_state": None}
+    plan = Plan(criterion="loo", **rest, **{name: np.int8(size) for name, size in sizes.items()})
+    assert plan == Plan(criterion="loo", **rest, **sizes)
+    plan.check_size(1000, 50, 2)  # its products would overflow in 8 bits

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pbdn_pymc.model.prior import Prior
 from pbdn_pymc.options import check_choice, check_count
 
@@ -61,6 +63,9 @@ class Plan:
     class_weight: Any = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.integer):  # a narrow one would overflow in the sizes below
+                object.__setattr__(self, name, int(value))
         check_choice("inference", self.inference, tuple(MAX_FEATURES))
         check_choice("criterion", self.criterion, CRITERIA)
         check_choice("procedure", self.procedure, ("default", "paper"))

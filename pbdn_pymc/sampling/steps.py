@@ -244,14 +244,14 @@ class Gibbs(_IshmStep):
         self.target_accept = acceptance_target(target_accept, TARGET_ACCEPT)
         check_choice("augmentation", augmentation, ("first_event", "counts"))
         if sweeps is not None:
-            check_count("sweeps", sweeps)
-        check_count("leapfrogs", leapfrogs, 0)
+            sweeps = check_count("sweeps", sweeps)
+        leapfrogs = check_count("leapfrogs", leapfrogs, 0)
         if prune_every is not None:
-            check_count("prune_every", prune_every)
+            prune_every = check_count("prune_every", prune_every)
             if augmentation != "counts":
                 raise ValueError("prune_every needs augmentation='counts'.")
         self.augmentation, self.sweeps = augmentation, sweeps
-        self.leapfrogs, self.prune_every = int(leapfrogs), prune_every
+        self.leapfrogs, self.prune_every = leapfrogs, prune_every
         if steps and isinstance(steps[0], BlockedStep):
             vars, model = [value for step in steps for value in step.vars], steps[0].model
         vars = steps[0] if steps and vars is None else vars
