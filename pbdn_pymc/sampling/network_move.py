@@ -23,6 +23,9 @@ FIRST_STEP = 0.03
 STEP_JITTER = 0.5
 """Each step size is drawn within this distance of the tuned one, in logarithms."""
 
+DIVERGENT_ENERGY = 1000.0
+"""A trajectory has diverged if its energy rises by this much, as in PyMC's own samplers."""
+
 CURVATURE_EVERY = 4
 ACTIVE_NATS = 1.0
 """A unit is active if its direct effect on the outputs is worth this much log-likelihood."""
@@ -45,6 +48,14 @@ class Likelihood(NamedTuple):
 
     value: Callable[[np.ndarray], float]
     slope: Callable[[np.ndarray], np.ndarray]
+
+
+class Attempt(NamedTuple):
+    """How one trajectory went."""
+
+    acceptance: float  # the probability
+    accepted: bool
+    diverged: bool
 
 
 @dataclass
@@ -116,8 +127,8 @@ class NetworkMove:
         tuning: Tuning,
         leapfrogs: int,
         rng: np.random.Generator,
-    ) -> tuple[State, float]:
-        """Follow one trajectory. Return the next state, and the probability of acceptance."""
+    ) -> tuple[State, Attempt]:
+        """Follow one trajectory. Return the next state, and how the trajectory went."""
         if tuning.curvature is None:
             tuning.curvature = self._measure(likelihood)
         metric, network, particle = (
@@ -136,13 +147,15 @@ class NetworkMove:
                 network, geometry, particle, likelihood.slope(particle.outputs), time
             )
             if not kinetic < 1e3 * len(normal):
-                return state, 0.0
+                return state, Attempt(0.0, accepted=False, diverged=True)
             if leap < leapfrogs:
                 energy = trajectory.drift(network, geometry, particle, step)
         after = energy - likelihood.value(particle.outputs) + kinetic
         acceptance = math.exp(min(before - after, 0.0)) if math.isfinite(after) else 0.0
-        if not rng.random() < acceptance:
-            return state, acceptance
+        diverged = not after - before < DIVERGENT_ENERGY
+        attempt = Attempt(acceptance, rng.random() < acceptance, diverged)
+        if not attempt.accepted:
+            return state, attempt
         self._keep(metric)
         log_scales = particle.position[self.size :].copy()
         floored = metric.log_variances(np.log(np.exp(log_scales) + metric.floor))
@@ -150,7 +163,7 @@ class NetworkMove:
         raw = np.where(
             state.pinned, state.raw, weights / np.exp((state.log_variance + floored) / 2)
         )
-        return state._replace(raw=raw, log_scales=log_scales), acceptance
+        return state._replace(raw=raw, log_scales=log_scales), attempt
 
     def _keep(self, metric: Metric) -> None:
         """Note the outputs and the active units where the particle is."""

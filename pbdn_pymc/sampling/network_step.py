@@ -1,6 +1,6 @@
 """The PyMC step method for softplus networks under any differentiable likelihood."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,21 @@ from pbdn_pymc.sampling.binding import evaluate
 from pbdn_pymc.sampling.conjugacy import conjugate_variables
 from pbdn_pymc.sampling.linearity import made_by
 from pbdn_pymc.sampling.network_density import Density
-from pbdn_pymc.sampling.network_move import NetworkMove, Tuning
+from pbdn_pymc.sampling.network_move import Attempt, NetworkMove, Tuning
 from pbdn_pymc.sampling.network_sites import NETWORK_RVS, find_networks
 from pbdn_pymc.sampling.pymc_internals import (
     Point,
     ShowsProgress,
     acceptance_target,
     being_assigned,
+    merge_divergences,
 )
+from pbdn_pymc.sampling.slicing import slice_sample
+from pbdn_pymc.sampling.stuck import Watch
 from pbdn_pymc.threads import on_one_thread
 
 TARGET_ACCEPT = 0.8
 UNITS_PER_TRAJECTORY, TRAJECTORIES = 7, (2, 6)
-SLICE_WIDTH = 1.0
 
 
 @dataclass_state
@@ -50,7 +52,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
             pm.sample(step=[pb.NetworkStep(leapfrogs=32), pm.NUTS([sigma])])
 
     A bare `pm.sample()` picks it for a `pbdn`, and for an iSHM that `Gibbs` cannot update. Each
-    draw has the statistics "active_units", "network_accept" and "network_step_size".
+    draw has the statistics "active_units", "network_accept", "network_step_size" and "diverging".
+    A chain that accepts no move of a network raises `pymc.exceptions.SamplingError`.
 
     Parameters
     ----------
@@ -75,6 +78,7 @@ class NetworkStep(ShowsProgress, BlockedStep):
         "active_units": (np.int64, []),
         "network_accept": (float, []),
         "network_step_size": (float, []),
+        "diverging": (bool, []),
     }
     shown_stats = {"active_units": "Active units", "network_accept": "Accept"}
     default_tune_steps = 200
@@ -94,10 +98,9 @@ class NetworkStep(ShowsProgress, BlockedStep):
         compile_kwargs: dict[str, Any] | None = None,
     ) -> None:
         self.target_accept = acceptance_target(target_accept, TARGET_ACCEPT)
-        check_count("leapfrogs", leapfrogs)
         if trajectories is not None:
-            check_count("trajectories", trajectories)
-        self.leapfrogs, self.trajectories = leapfrogs, trajectories
+            trajectories = check_count("trajectories", trajectories)
+        self.leapfrogs, self.trajectories = check_count("leapfrogs", leapfrogs), trajectories
         model = pm.modelcontext(model).root
         self.sites = find_networks(model)
         if vars is None:
@@ -115,6 +118,7 @@ class NetworkStep(ShowsProgress, BlockedStep):
         self.vars = [model.rvs_to_values[rv] for rv in model.free_RVs if rv in wanted]
         self._scalars = [model.rvs_to_values[rv].name for rv in model.free_RVs if rv in others]
         self._density = Density(model, self.sites)
+        merge_divergences("network_accept")
         self.setup_chain(rng, 0, 0)
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
@@ -124,20 +128,28 @@ class NetworkStep(ShowsProgress, BlockedStep):
         self.tunings = [Tuning() for _ in self.sites]
         self._moves: list[NetworkMove] = []
         self._written: list[bytes] = []
+        self._watches = [Watch(site.variables[1].name) for site in self.sites]
+        self._draws_left = draws
+
+    def stop_tuning(self) -> None:
+        """End the warm-up. The moves that it accepted do not show that the draws will move."""
+        super().stop_tuning()
+        self._watches = [Watch(watch.name) for watch in self._watches]
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
         """Return the next point, and its statistics."""
         point = {name: np.asarray(value) for name, value in point.items()}
         with np.errstate(all="ignore"):  # a trajectory that overflows is rejected
-            acceptance = on_one_thread(self._update, point)
+            attempts = on_one_thread(self._update, point)
         stats = {
             "active_units": sum(move.active for move in self._moves),
-            "network_accept": acceptance,
+            "network_accept": float(np.mean([each.acceptance for each in attempts])),
             "network_step_size": min(tuning.step for tuning in self.tunings),
+            "diverging": any(each.diverged for each in attempts),
         }
         return point, [stats]
 
-    def _update(self, point: Point) -> float:
+    def _update(self, point: Point) -> list[Attempt]:
         if not self._moves:
             inputs = (checked_rows(evaluate(site.output.owner.inputs[0])) for site in self.sites)
             self._moves = [site.move(X, point) for site, X in zip(self.sites, inputs, strict=True)]
@@ -146,19 +158,27 @@ class NetworkStep(ShowsProgress, BlockedStep):
                 # The outputs do not depend on what `read` draws.
                 given = self._density.given(index, point)
                 move.evaluate(site.read(point, given, np.random.default_rng(0)))
-        acceptances = []
+        attempts = []
+        self._draws_left -= not self.tune
         wanted = max(tuning.active for tuning in self.tunings) / UNITS_PER_TRAJECTORY
         for _ in range(self.trajectories or round(np.clip(wanted, *TRAJECTORIES))):
-            acceptances += [self._move(index, point) for index in range(len(self.sites))]
+            attempts += [self._move(index, point) for index in range(len(self.sites))]
             for name in self._scalars:
                 self._slice(name, point)
         self._written = self._fingerprint(point)
-        return float(np.mean(acceptances))
+        outputs, ending = (
+            [move.outputs for move in self._moves],
+            not self.tune and not self._draws_left,
+        )
+        for index, watch in enumerate(self._watches):
+            if not watch.moved:
+                watch.check(self._density.of(index, point, outputs), outputs[index], ending)
+        return attempts
 
     def _fingerprint(self, point: Point) -> list[bytes]:
         return [point[key].tobytes() for site in self.sites for key in site.keys]
 
-    def _move(self, index: int, point: Point) -> float:
+    def _move(self, index: int, point: Point) -> Attempt:
         site, move, tuning = self.sites[index], self._moves[index], self.tunings[index]
         likelihood = self._density.of(index, point, [each.outputs for each in self._moves])
         state = site.read(point, self._density.given(index, point), self.rng)
@@ -167,12 +187,13 @@ class NetworkStep(ShowsProgress, BlockedStep):
         leapfrogs = self.leapfrogs
         if self.tune:  # the metric knows little until the fit is fair, so the first ones are short
             leapfrogs = min(leapfrogs, 4 + 2 * tuning.age)
-        state, acceptance = move.run(state, likelihood, tuning, leapfrogs, self.rng)
+        state, attempt = move.run(state, likelihood, tuning, leapfrogs, self.rng)
+        self._watches[index].note(attempt)
         if self.tune:
-            move.learn(tuning, likelihood, acceptance - self.target_accept)
+            move.learn(tuning, likelihood, attempt.acceptance - self.target_accept)
         for key, value in zip(site.keys, site.values(state), strict=True):
             point[key] = value.astype(point[key].dtype)
-        return acceptance
+        return attempt
 
     def _slice(self, name: str, point: Point) -> None:
         outputs, dtype = [move.outputs for move in self._moves], point[name].dtype
@@ -191,16 +212,3 @@ class NetworkStep(ShowsProgress, BlockedStep):
         free = unassigned - conjugate_variables(model, unassigned)
         ours = any(var in s.variables and free >= set(s.variables) for s in find_networks(model))
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
-
-
-def slice_sample(density: Callable[[float], float], at: float, rng: np.random.Generator) -> float:
-    """Return the next value of a scalar, by shrinking a random bracket round it (Neal, 2003)."""
-    level = density(at) - rng.standard_exponential()
-    low = at - SLICE_WIDTH * rng.random()
-    high = low + SLICE_WIDTH
-    while high - low > 1e-12:
-        proposal = rng.uniform(low, high)
-        if density(proposal) > level:
-            return proposal
-        low, high = (proposal, high) if proposal < at else (low, proposal)
-    return at

@@ -8,10 +8,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+from pymc.backends.arviz import DataTreeConverter
 from pymc.backends.ndarray import NDArray
 from pymc.sampling import mcmc
 from pymc.stats import convergence
@@ -91,6 +93,27 @@ def review_alarms(stands: Callable[[set[str], Any, pm.Model], bool]) -> None:
         return not failing or stands(failing, run["idata"], model)
 
     convergence.logger.addFilter(keep)
+
+
+@cache
+def merge_divergences(ours: str) -> None:
+    """Give "diverging" one flag for each draw, in results that hold the statistic `ours`.
+
+    If our step runs beside NUTS, PyMC would add a dimension for the two, which ArviZ cannot plot.
+    """
+    convert = DataTreeConverter.sample_stats_to_xarray
+
+    def merged(converter: DataTreeConverter) -> Any:
+        groups = convert(converter)
+        for name, stats in (groups or {}).items():
+            if ours in stats and "diverging" in stats:
+                steps = stats["diverging"].dims[2:]
+                groups[name] = stats.drop_dims(steps).assign(
+                    diverging=stats["diverging"].any(steps)
+                )
+        return groups
+
+    DataTreeConverter.sample_stats_to_xarray = merged
 
 
 class ShowsProgress:
