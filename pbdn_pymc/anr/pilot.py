@@ -41,7 +41,7 @@ class Fold(NamedTuple):
 
     training: Rows
     held: Batch
-    count: float  # the held-out rows' total weight
+    weight: float  # of all the held-out rows
     rng: np.random.Generator
 
 
@@ -118,7 +118,7 @@ class PilotedFit:
             for fold in folds:
                 self.started.append(pilot := Growth(fold.training, plan, fold.rng))
                 losses.append((_final_loss(pilot, fold.held, advance), pilot.losses[-1]))
-            loss, training_loss = np.average(losses, axis=0, weights=[f.count for f in folds])
+            loss, training_loss = np.average(losses, axis=0, weights=[f.weight for f in folds])
             if loss > (1 - NARROWER_GAIN) * least:
                 break
             best, least = self.started[-len(folds)], loss
