@@ -18,7 +18,7 @@ def bend(rows):
     return rows[:, 0] + np.abs(rows[:, 1])
 
 
-def fitted(y, likelihood="normal", **given):
+def fitted(y, likelihood="auto", **given):
     model = pb.PBDNRegressor(likelihood, max_depth=2, draws=40, tune=60, random_state=0)
     return model.fit(X, y, **given)
 
