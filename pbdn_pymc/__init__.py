@@ -6,7 +6,7 @@ saved model imports neither PyMC nor PyTensor.
 
 import lazy_loader
 
-from pbdn_pymc.compile_folder import provide_compile_folder
+from pbdn_pymc.backend.compile_folder import provide_compile_folder
 
 provide_compile_folder()
 

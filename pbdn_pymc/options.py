@@ -41,3 +41,16 @@ def check_number(
         stated = [f"{word} {bound:g}" for word, bound in bounds.items() if math.isfinite(bound)]
         wanted = ", ".join(["a finite number", *stated])
         raise ValueError(f"{name} must be {wanted}; got {value!r}.")
+
+
+def position(name: str, value: Any, count: int, reason: str) -> int:
+    """Return an index into `count` things, which the user may have counted from the end."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not -count <= int(value) < count
+    ):
+        raise ValueError(
+            f"{name} must be an integer from {-count} to {count - 1} ({reason}); got {value!r}."
+        )
+    return int(value) % count

@@ -25,7 +25,7 @@ from models.benchmarks.likelihoods import mixing, timed
 from models.benchmarks.real_tables import as_numbers, split
 from models.benchmarks.records import Ledger, Split, parser, splits
 from models.benchmarks.stochtree_peer import Stochtree
-from pbdn_pymc.diagnosis.submodels import find_submodel
+from pbdn_pymc.results.submodels import find_submodel
 
 MIXING = ("banana", "waveform", "german", "concrete")
 DENSITY = {"Computers": "regression", "quakes": "count", "contraceptive": "multiclass"}

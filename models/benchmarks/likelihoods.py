@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.records import Ledger, parser
-from pbdn_pymc.diagnosis.submodels import find_submodel
+from pbdn_pymc.results.submodels import find_submodel
 
 METHODS = ("ishm", "glm", "bart")
 PERIODS = 5

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.records import SMALL_SETS, Ledger, parser, splits
-from pbdn_pymc.diagnosis.submodels import find_submodel
+from pbdn_pymc.results.submodels import find_submodel
 
 COMPARED_SETS = ("banana", "waveform", "image")
 SAMPLERS = ("first_event", "counts", "nutpie")

@@ -1,1 +1,1 @@
-"""Adaptive network regularisation: the growth loop."""
+"""Adaptive network regularisation: its declaration, growth loop and kernels."""

@@ -6,8 +6,8 @@ from math import sqrt
 
 import numpy as np
 
-from pbdn_pymc.kernels.adam import adam_step
-from pbdn_pymc.network.anr import Layers
+from pbdn_pymc.anr.network import Layers
+from pbdn_pymc.numerics.adam import adam_step
 
 SECOND_DECAY = 0.99
 """Adam forgets faster than is usual, so that a new unit's step size settles in about 100 steps."""
@@ -17,7 +17,7 @@ FULL_RATE_INPUTS = 16
 
 
 @dataclass
-class Descent:
+class LayerDescent:
     """Weights with Adam's two moment estimates, all of one shape and updated in place."""
 
     layers: Layers
@@ -26,7 +26,7 @@ class Descent:
     steps: int = 0
 
     @classmethod
-    def at(cls, layers: Layers) -> "Descent":
+    def at(cls, layers: Layers) -> "LayerDescent":
         """Start from these weights."""
         return cls(layers, _zeros_like(layers), _zeros_like(layers))
 

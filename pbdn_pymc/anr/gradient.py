@@ -10,8 +10,8 @@ from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast
 from pytensor.tensor.math import Sum
 
-from pbdn_pymc.model.anr import anr_model, parameter_names
-from pbdn_pymc.model.compiling import COMPILING, Compiled, repeatable
+from pbdn_pymc.anr.declaration import anr_model, parameter_names
+from pbdn_pymc.backend.compiling import COMPILING, Compiled, repeatable
 
 
 def compiled_gradient(n_convolutions: int, n_dense: int, classifies: bool) -> Compiled:

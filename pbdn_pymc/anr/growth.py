@@ -7,13 +7,13 @@ from math import ceil, cos, pi
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.anr.descent import Descent
+from pbdn_pymc.anr.declaration import UNTEMPERED
+from pbdn_pymc.anr.descent import LayerDescent
 from pbdn_pymc.anr.gradient import compiled_gradient
-from pbdn_pymc.anr.plan import Plan
+from pbdn_pymc.anr.plan import GrowthPlan
 from pbdn_pymc.anr.price import unit_price
-from pbdn_pymc.anr.rows import Rows
+from pbdn_pymc.anr.rows import Batches
 from pbdn_pymc.anr.units import paying_units, random_layers, random_units
-from pbdn_pymc.model.anr import UNTEMPERED
 
 TRIAL_STEPS = 50
 """A new unit is judged after at least this many steps, and at least an epoch."""
@@ -52,8 +52,8 @@ class Growth:
         The hidden layers that stood at ``max_width`` when the rule last chose to widen them.
     """
 
-    rows: Rows
-    plan: Plan
+    rows: Batches
+    plan: GrowthPlan
     rng: np.random.Generator
     noise: float = 0.0
     losses: list[float] = field(default_factory=list)
@@ -63,7 +63,7 @@ class Growth:
     def __post_init__(self) -> None:
         rows, plan = self.rows, self.plan
         sizes = (*plan.widths, rows.n_classes or 1)
-        self.descent = Descent.at(
+        self.descent = LayerDescent.at(
             random_layers(rows.input_shape, sizes, plan.n_convolutions, self.rng)
         )
         self._sample = rows.sample(self.rng)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pbdn_pymc.anr.growth import Growth
-from pbdn_pymc.anr.plan import Plan
+from pbdn_pymc.anr.plan import GrowthPlan
 from pbdn_pymc.anr.price import unit_price
-from pbdn_pymc.anr.rows import Batch, Rows
+from pbdn_pymc.anr.rows import Batch, Batches
 
 FOLDS = 5
 LEAST_ROWS = 10
@@ -39,7 +39,7 @@ NARROWER_GAIN = 0.03
 class Fold(NamedTuple):
     """The rows on which a pilot trains, and those on which it is judged."""
 
-    training: Rows
+    training: Batches
     held: Batch
     weight: float  # of all the held-out rows
     rng: np.random.Generator
@@ -57,9 +57,9 @@ class PilotedFit:
         Every network begun so far. After `run`, the last is the result.
     """
 
-    plan: Plan
+    plan: GrowthPlan
     scales: tuple[float, ...]
-    rows: Rows
+    rows: Batches
     rng: np.random.Generator
     started: list[Growth] = field(default_factory=list)
 

@@ -16,7 +16,7 @@ LEAST_STEPS = 16_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class GrowthPlan:
     """What the growth loop is to do. None stands for an "auto" that the fit itself settles."""
 
     widths: tuple[int, ...]

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 
+from pbdn_pymc.anr.declaration import anr_model, parameter_names
 from pbdn_pymc.anr.growth import Growth
-from pbdn_pymc.model.anr import anr_model, parameter_names
-from pbdn_pymc.model.compiling import NUMPY_MODE
-from pbdn_pymc.network.anr import Layers
+from pbdn_pymc.anr.network import Layers
+from pbdn_pymc.backend.compiling import NUMPY_MODE
 
 MAX_ITERATIONS = 2000
 

@@ -1,6 +1,6 @@
 """The automatic price of a unit, as a share of the loss."""
 
-from pbdn_pymc.network.anr import Layers
+from pbdn_pymc.anr.network import Layers
 
 LEAST_GAIN = 0.005
 """However many rows there are, a unit must cut the loss by this share."""

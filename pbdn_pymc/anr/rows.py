@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pbdn_pymc.network.anr import Layers
-from pbdn_pymc.network.rows import Scaling, chunks
+from pbdn_pymc.anr.network import Layers
+from pbdn_pymc.numerics.rows import Scaling, chunks
 from pbdn_pymc.tables.holdout import held_out
 from pbdn_pymc.tables.training import Training
 
@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class Batches:
     """The rows of a table that a fit uses, and how the network reads them.
 
     Attributes
@@ -71,7 +71,7 @@ class Rows:
         """The number of observations that the rows stand for: the sum of their weights."""
         return float(self.table.weights[self.positions].sum())
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple["Rows", "Rows"]:
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Batches", "Batches"]:
         """Return a share of the groups and the other rows, without copying the table."""
         strata = self.table.y[self.positions] if self.n_classes else None
         held = held_out(self.table.groups[self.positions], share, rng, strata)

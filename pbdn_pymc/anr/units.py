@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from pbdn_pymc.anr.descent import narrowed
+from pbdn_pymc.anr.network import Layers, weight_shapes
 from pbdn_pymc.anr.rows import Batch
-from pbdn_pymc.network.anr import Layers, weight_shapes
 
 COVARIANCE_ROWS, COVARIANCE_VALUES = 10_000, 50_000
 """The units' covariance is taken from at most so many rows and, for filters, so many pixels."""

@@ -45,7 +45,7 @@ def features(
 def exposure_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> list[str]:
     """Return the name of the column of exposures in a list, which is empty if there is none."""
     name = args.exposure or getattr(model, "exposure_name_", None)
-    if name and getattr(model, "likelihood_", None) not in ("poisson", "negative_binomial"):
+    if name and "exposure" not in model.fit_.family.extras:
         raise ValueError(f"--exposure applies only to a model of counts, and {args.model} is none.")
     return find_columns(table, [name], args.data) if name else []
 

@@ -88,8 +88,8 @@ def _encoder(X: pd.DataFrame, y: pd.Series, beside: dict[str, pd.Series]) -> Tab
     if not weights.any():
         raise ValueError("Every row has a weight of 0.")
     groups = pd.factorize(beside["groups"])[0] if "groups" in beside else None
-    exposure = beside["exposure"].to_numpy() if "exposure" in beside else None
-    return prepared(Given(Table(X), pd.factorize(y)[0], weights, groups, exposure))[0]
+    extras = {"exposure": beside["exposure"].to_numpy()} if "exposure" in beside else {}
+    return prepared(Given(Table(X), pd.factorize(y)[0], weights, groups, extras))[0]
 
 
 def read_amounts(column: pd.Series, path: Path, zero: bool) -> pd.Series:

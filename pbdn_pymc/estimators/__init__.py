@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, their inputs and their files."""
+"""The scikit-learn estimators."""

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from pbdn_pymc.estimators.base import part_of
 from pbdn_pymc.estimators.growing import ANREstimator
+from pbdn_pymc.results.response import fit_of
 
 
 class ANRRegressor(RegressorMixin, ANREstimator):
@@ -85,7 +87,7 @@ class ANRRegressor(RegressorMixin, ANREstimator):
         -------
         ndarray of shape (rows,)
         """
-        return self._response_draws(self._read(X))[0, :, 0]
+        return fit_of(self).mean(self._read(X))[:, 0]
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -159,6 +161,8 @@ class ANRClassifier(ClassifierMixin, ANREstimator):
 
     class_weight: Any = None
 
+    classes_ = part_of("fit_", "target.labels")
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class.
 
@@ -171,7 +175,7 @@ class ANRClassifier(ClassifierMixin, ANREstimator):
         ndarray of shape (rows, classes)
             In the order of `classes_`.
         """
-        return self._response_draws(self._read(X))[0]
+        return fit_of(self).mean(self._read(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class.

@@ -1,29 +1,34 @@
 """The classifier that learns its own widths and depth."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, TransformerMixin
+from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.inspection import Inspection
-from pbdn_pymc.estimators.pbdn import position
-from pbdn_pymc.estimators.posterior import PosteriorViews
-from pbdn_pymc.explain.naming import input_names, unit_index
-from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.ensemble import Ensemble
-from pbdn_pymc.network.layers import LayerInputs, forward, row_chunks
-from pbdn_pymc.options import check_number
+from pbdn_pymc.estimators.base import part_of
+from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.ishm.prior import Prior
+from pbdn_pymc.options import position
+from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
+from pbdn_pymc.results.columns import columns_of
+from pbdn_pymc.results.response import fit_of
+from pbdn_pymc.results.subtypes.naming import input_names, unit_index
+from pbdn_pymc.results.subtypes.small_layer import SmallLayer
+from pbdn_pymc.results.summary import Summary
+from pbdn_pymc.stacking.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.tables.names import unused_name
 from pbdn_pymc.tables.targets import codes_among
-from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
-    from xarray import DataTree
+    from xarray import DataArray, DataTree
 
 
-class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorViews):
+@dataclass(repr=False, eq=False)
+class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
     """A parsimonious Bayesian deep network: a gamma process picks each width, and AIC the depth.
 
     ::
@@ -95,57 +100,24 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         The networks as they were built.
     representative_ : int
         The position of the one with the best criterion.
-    joint_ : JointPosterior or None
+    joint_ : NetworkDraws or None
     projected_ : Network or None
         The draws of the joint network, and the representative network refitted to them.
     network_ : Network
         The small network: `projected_`, or else the representative one.
     """
 
-    def __init__(
-        self,
-        inference: str = "gibbs",
-        *,
-        refine: bool | str = "auto",
-        criterion: str = "aic_eps",
-        depth: int | None = None,
-        max_depth: int = 10,
-        max_hyperplanes: int = 20,
-        prior: Prior | None = None,
-        n_networks: int | None = None,
-        chains: int | None = None,
-        draws: int | None = None,
-        tune: int | None = None,
-        sweeps: int = 2,
-        batches: int | None = None,
-        batch_size: int | None = None,
-        procedure: str = "default",
-        class_weight: Any = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        progressbar: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.inference = inference
-        self.refine = refine
-        self.criterion = criterion
-        self.depth = depth
-        self.max_depth = max_depth
-        self.max_hyperplanes = max_hyperplanes
-        self.prior = prior
-        self.n_networks = n_networks
-        self.chains = chains
-        self.draws = draws
-        self.tune = tune
-        self.sweeps = sweeps
-        self.batches = batches
-        self.batch_size = batch_size
-        self.procedure = procedure
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.progressbar = progressbar
-        self.random_state = random_state
+    inference: str = "gibbs"
+    _: KW_ONLY
+    refine: bool | str = "auto"
+    n_networks: int | None = None
+    batches: int | None = None
+    batch_size: int | None = None
+    procedure: str = "default"
+    class_weight: Any = None
+
+    classes_ = part_of("fit_", "target.labels")
+    subtypes_ = part_of("stages_", "subtypes")
 
     @classmethod
     def paper(cls, inference: str = "gibbs", criterion: str = "aic_eps", **options: Any) -> Self:
@@ -186,8 +158,12 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         -------
         self
         """
-        given = {"sample_weight": sample_weight, "groups": groups}
-        return self._fit(X, y, class_weight=self.class_weight, **given)
+        return self._fit(
+            lambda rows: Bernoulli if rows.y.max() == 1 else Categorical,
+            *(X, y, sample_weight, groups),
+            classify=True,
+            class_weight=self.class_weight,
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class.
@@ -201,8 +177,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         ndarray of shape (rows, classes)
             In the order of `classes_`.
         """
-        matrix = self._read(X)
-        return self._predictor().mean(matrix)
+        return fit_of(self).mean(self._read(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class.
@@ -231,10 +206,23 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         ndarray of shape (rows, classes, 2)
             The lower and the upper end.
         """
-        check_number("prob", prob, above=0, below=1)
-        matrix = self._read(X)
-        self._require_draws("predict_interval")
-        return (self.joint_ or Ensemble(self.networks_)).mean_interval(matrix, prob)
+        return self._with_draws("predict_interval").mean_interval(self._read(X), prob)
+
+    def predict_draws(self, X: Any) -> "DataArray":
+        """Return posterior draws of the class probabilities. Their mean is the prediction.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+
+        Returns
+        -------
+        xarray.DataArray of shape (chain, draw, row, class)
+            A fit that was not refined has a chain for each of its networks.
+        """
+        from pbdn_pymc.results.idata import labelled_draws
+
+        return labelled_draws(self._with_draws("predict_draws"), X)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the top hidden layer of the small network.
@@ -302,9 +290,9 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
         -------
         xarray.DataTree
         """
-        from pbdn_pymc.diagnosis.idata import as_idata, check_pointwise  # imports xarray
+        from pbdn_pymc.results.idata import as_idata, check_pointwise
 
-        index, stack = self._layer_index(layer), self.networks_[self.representative_]
+        index, stack = self._small(layer).index, self.stages_.built
         side = position("side", side, len(self.classes_), f"a position in {self.classes_.tolist()}")
         if not stack.posteriors[index]:
             raise ValueError(
@@ -315,37 +303,134 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
             rows = LayerInputs(self._read(X), stack.layers[:index])
             check_pointwise(rows.shape[0] * max(posterior.gamma0.size, rows.shape[1]))
             inputs = rows[:]
-            positive = None if y is None else self._outcomes(y, len(inputs)) == side
+            positive = None if y is None else codes_among(self.classes_, y, len(inputs)) == side
         elif y is not None:
             raise ValueError("idata needs the rows X to go with the labels y.")
         rng = np.random.default_rng([self.seed_, index, side])
         names = input_names(stack.heads[:index], self.encoder_.names, self.classes_)
         return as_idata(posterior, stack.layers[index].scaling, names, inputs, positive, rng)
 
-    def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
-        return codes_among(self.classes_, y, n_rows)
+    def subtypes(
+        self, layer: int | None = None, *, merge: bool = True, encoded: bool = False
+    ) -> pd.DataFrame:
+        """Return each class's subtypes: the groups of training rows that its hyperplanes explain.
 
-    def _describe(self, rows: Training, sample: Training) -> np.ndarray | None:
-        from pbdn_pymc.diagnosis.fit_warnings import chain_statistics, joint_statistics
+        Parameters
+        ----------
+        layer : int, optional
+            By default the first layer, or the top one if the fit measured no support.
+        merge : bool, default=True
+            Merge the hyperplanes whose rows the posterior does not tell apart. False gives a
+            row for each hyperplane, as in `polytope`.
+        encoded : bool, default=False
+            Give only "weight", "share" and the model's features, which include the share of
+            every level of a category.
 
-        self._find_subtypes(rows.matrix, rows.y, rows.weights)
-        stack, draws = self.networks_[self.representative_], None
-        tables = chain_statistics(stack, sample)
-        if self.joint_ is not None:
-            tables[-1, -1], draws = joint_statistics(self.joint_, rows, "probability")
-        self.diagnostics_ = pd.concat(tables, names=["layer", "side"]) if tables else None
-        return draws
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by (class, subtype), where a subtype has the number of its first hyperplane.
+            "weight" is the sum of r, and "share" the part of the class's rows that it explains.
+            "support" says from 0 to 1 how well posterior draws agree on its rows, and is NaN
+            for a point estimate. It is "supported" from 0.7. "description" names the columns
+            that set it apart. Its average row follows, in the columns of X, with the commonest
+            level of a category. That is NaN where one training row would dominate it.
+        """
+        small = self._small(layer)
+        if encoded:
+            return small.subtypes(merge).encoded(self.encoder_.names)
+        return small.subtypes(merge).table(columns_of(self.fit_.inputs), small.scaling)
 
-    def _warn(self, rows: Training, draws: np.ndarray | None) -> None:
-        from pbdn_pymc.diagnosis import convergence, fit_warnings
+    def explain(self, X: Any, layer: int | None = None, *, merge: bool = True) -> pd.DataFrame:
+        """Return each subtype's share of each row's noisy-OR.
 
-        fit_warnings.check_truncation(self.networks_, self.classes_, self.max_hyperplanes)
-        if draws is not None:
-            convergence.check_chains(draws, fit_warnings.REMEDY)
-        elif self._has_draws():
-            fit_warnings.check_stacks(self.networks_, rows.matrix)
-        else:
-            fit_warnings.check_gain(self.selection_["log_likelihood"][self.depth_ - 1], rows)
+        A share is the chance that this subtype's hyperplanes fired first, given that the row is
+        of their class. For the part that each column plays, see `contributions`.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        layer, merge
+            As in `subtypes`.
+
+        Returns
+        -------
+        pandas.DataFrame of shape (rows, subtypes)
+            The columns are the index of `subtypes`. Each class's shares of a row sum to 1.
+        """
+        return self._small(layer).shares(X, merge)
+
+    def side_probabilities(self, X: Any, layer: int = -1) -> pd.DataFrame:
+        """Return the probability that each class's machine gives its own class.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        layer : int, default=-1
+
+        Returns
+        -------
+        pandas.DataFrame of shape (rows, classes)
+            Each class has a machine of its own, so a row need not sum to 1.
+        """
+        return self._small(layer).side_probabilities(X)
+
+    def polytope(self, threshold: float = 0.5, layer: int = -1) -> pd.DataFrame:
+        """Return the inequalities ``coefficients @ inputs <= bound``, one for each hyperplane.
+
+        A row that breaks one of a class's inequalities has a `side_probabilities` above
+        `threshold` for that class. The converse does not hold.
+
+        Parameters
+        ----------
+        threshold : float, default=0.5
+        layer : int, default=-1
+
+        Returns
+        -------
+        pandas.DataFrame of shape (width, inputs + 1)
+            Indexed by (class, subtype), with the coefficient of each input and the "bound". At
+            layer 0 the inputs are the features, in their own units.
+        """
+        return self._small(layer).polytope(threshold)
+
+    def violations(self, X: Any, threshold: float = 0.5, layer: int = -1) -> pd.DataFrame:
+        """Count the inequalities of each class's `polytope` that each row breaks.
+
+        Parameters
+        ----------
+        X : table of shape (rows, columns)
+        threshold : float, default=0.5
+        layer : int, default=-1
+
+        Returns
+        -------
+        pandas.DataFrame of int, of shape (rows, classes)
+        """
+        return self._small(layer).violations(X, threshold)
+
+    def summary(self) -> Summary:
+        """Return the architecture, the choice of depth, the subtypes and the chains' state.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
+        small = self._small(None)
+        outline = small.subtypes(True).outline(columns_of(self.fit_.inputs), small.scaling)
+        tables = {
+            "Depth": self.selection_,
+            f"Subtypes of layer {small.index}": outline.reset_index(),
+        }
+        return Summary(repr(self), self._facts(), tables)
+
+    def _html_repr(self) -> str:
+        """Show the summary in a notebook, or scikit-learn's diagram before the fit."""
+        return self.summary()._repr_html_() if hasattr(self, "fit_") else estimator_html_repr(self)
+
+    def _small(self, layer: int | None) -> SmallLayer:
+        return SmallLayer.of(fit_of(self), self.network_, self.subtypes_, layer)
 
     def _facts(self) -> tuple[str, ...]:
         facts = [
@@ -353,7 +438,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, Inspection, PosteriorVie
             f"{self.depth_}, widths {list(self.widths_)}.",
             *super()._facts(),
         ]
-        if self.diagnostics_ is not None and self._has_draws():
+        if self.diagnostics_ is not None and self.fit_.weights.has_draws:
             layer = self.depth_ - 1 if self.joint_ is None else -1
             worst = self.diagnostics_.xs((layer, "probability_worst_row"), level=[0, 2])
             facts.append(

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from pbdn_pymc.estimators.pbdn import PBDN
 from pbdn_pymc.estimators.saving import ESTIMATORS
 from pbdn_pymc.files.atomic import replacing
-from pbdn_pymc.network.stack import Network
+from pbdn_pymc.stacking.stack import Network
 
 
 def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
@@ -41,7 +41,7 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         )
     fitted: Any = model
     check_is_fitted(fitted)
-    if isinstance(model, PBDN) and not isinstance(model._predictor(), Network):
+    if isinstance(model, PBDN) and not isinstance(model.fit_.weights, Network):
         raise ValueError(
             "This model averages many sets of weights, and to_onnx exports one. Pass "
             "model.compact(), whose predictions are close but not the same."

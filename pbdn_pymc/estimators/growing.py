@@ -4,32 +4,33 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from pbdn_pymc.alerts import warn
-from pbdn_pymc.anr.plan import Plan, check_options, given
-from pbdn_pymc.estimators.explaining import Explaining
-from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.network.anr import GrownNetwork
-from pbdn_pymc.network.rows import Matrix, Scaling, dense
-from pbdn_pymc.tables.targets import codes_among, numeric_targets
+from pbdn_pymc.anr.network import GrownNetwork
+from pbdn_pymc.anr.plan import GrowthPlan, check_options, given
+from pbdn_pymc.estimators.base import Estimator, part_of
+from pbdn_pymc.estimators.preparing import prepare
+from pbdn_pymc.numerics.rows import Scaling, dense
+from pbdn_pymc.outcomes.classes import Categorical
+from pbdn_pymc.outcomes.normal import Normal
+from pbdn_pymc.results.fit import Fit
+from pbdn_pymc.tables.targets import complete_column
 from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
     import pymc as pm
 
-    from pbdn_pymc.anr.growth import Growth
-    from pbdn_pymc.anr.rows import Rows
+    from pbdn_pymc.anr.rows import Batches
 
 CHANNEL_IMAGES = 2000
 """About this many images are enough to measure each channel's mean and spread."""
 
 
 @dataclass(repr=False, eq=False)
-class ANREstimator(Explaining, TableEstimator):
+class ANREstimator(Estimator):
     """Grows a ReLU network. Its two subclasses document the options and attributes."""
 
     widths: tuple[int, ...] = (5,)
@@ -49,8 +50,9 @@ class ANREstimator(Explaining, TableEstimator):
     progressbar: bool | str = "auto"
     random_state: Any = None
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "network_")
+    network_ = part_of("fit_", "weights")
+    widths_ = part_of("fit_", "weights.layers.widths")
+    n_parameters_ = part_of("fit_", "weights.layers.n_parameters")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow a network. After a KeyboardInterrupt it predicts from the epochs that were run.
@@ -73,28 +75,36 @@ class ANREstimator(Explaining, TableEstimator):
         # A loaded model predicts without these modules, which are slow to import.
         from pbdn_pymc.anr.pilot import WEIGHT_SCALES, PilotedFit
         from pbdn_pymc.anr.polish import polished
+        from pbdn_pymc.backend.threads import plain_interrupts
         from pbdn_pymc.estimators.progress import progress
-        from pbdn_pymc.threads import plain_interrupts
 
         check_options(self)
-        interrupt, class_weight = None, getattr(self, "class_weight", None)
-        with self._fitting():
-            table = self._training(X, y, sample_weight, groups, class_weight=class_weight)
-            plan = Plan.of(self, *table.matrix.shape)
-            scales = (plan.weight_scale,) if given(self.weight_scale) else WEIGHT_SCALES
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-            rows, outputs = self._rows(table)
-            fit = PilotedFit(plan, scales, rows, rng)
-            try:
-                with plain_interrupts(), progress(self.progressbar, fit.most_epochs) as advance:
-                    growth = fit.run(advance)
-                if self.inference == "map":
-                    growth.descent.layers = polished(growth)
-            except KeyboardInterrupt as error:
-                if (furthest := fit.furthest()) is None:
-                    raise
-                interrupt, growth = error, furthest
-            self._keep(growth, outputs)
+        inputs, target, table = prepare(
+            *(X, y, sample_weight, groups),
+            classify=is_classifier(self),
+            class_weight=getattr(self, "class_weight", None),
+            channels=self.image_shape[-1] if self.image_shape else None,
+        )
+        plan, interrupt = GrowthPlan.of(self, *table.matrix.shape), None
+        scales = (plan.weight_scale,) if given(self.weight_scale) else WEIGHT_SCALES
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        n_classes = None if target.labels is None else len(target.labels)
+        rows, outputs = self._rows(table, n_classes)
+        fit = PilotedFit(plan, scales, rows, rng)
+        try:
+            with plain_interrupts(), progress(self.progressbar, fit.most_epochs) as advance:
+                growth = fit.run(advance)
+            if self.inference == "map":
+                growth.descent.layers = polished(growth)
+        except KeyboardInterrupt as error:
+            if (furthest := fit.furthest()) is None:
+                raise
+            interrupt, growth = error, furthest
+        network = GrownNetwork(growth.descent.layers, growth.rows.scaling, outputs)
+        family = Categorical(n_classes) if n_classes else Normal()
+        self.fit_ = Fit(replace(inputs, average=network.inputs.mean), family, network, target)
+        self.gamma_, self.weight_scale_ = growth.gamma, growth.plan.weight_scale
+        self.history_ = growth.history()
         if interrupt is not None:
             raise interrupt
         if growth.capped:
@@ -130,14 +140,14 @@ class ANREstimator(Explaining, TableEstimator):
             width, channels) if there are filters. Its ``y`` is the target, or positions in
             ``classes_``.
         """
-        from pbdn_pymc.model.anr import anr_model
+        from pbdn_pymc.anr.declaration import anr_model
 
         matrix = self._read(X)
         layers = self.network_.layers
         n_outputs = len(layers.biases[-1])
         return anr_model(
             dense(matrix).reshape(-1, *layers.input_shape),
-            codes_among(self.classes_, y) if is_classifier(self) else numeric_targets(y),
+            self.fit_.observed(matrix.shape[0], complete_column(y))[0],
             widths=layers.widths[layers.n_convolutions :],
             filters=layers.widths[: layers.n_convolutions],
             n_classes=n_outputs if n_outputs > 1 else None,
@@ -145,18 +155,9 @@ class ANREstimator(Explaining, TableEstimator):
             start=self.network_,
         )
 
-    def _response_draws(self, matrix: Matrix, most: int | None = None) -> np.ndarray:
-        """Return the class probabilities or the mean outcome as one draw, (1, rows, outputs)."""
-        outputs = self.network_.predict(matrix)[None]
-        return scipy.special.softmax(outputs, axis=-1) if is_classifier(self) else outputs
-
-    def _average_row(self) -> np.ndarray:
-        """Return the mean of the encoded training rows (features,)."""
-        return self.network_.inputs.mean
-
-    def _rows(self, table: Training) -> tuple["Rows", Scaling]:
+    def _rows(self, table: Training, n_classes: int | None) -> tuple["Batches", Scaling]:
         """Return the rows as the growth loop reads them, and the scaling of the outputs."""
-        from pbdn_pymc.anr.rows import Rows
+        from pbdn_pymc.anr.rows import Batches
 
         X, image_shape = table.matrix, tuple(self.image_shape or ())
         if image_shape:
@@ -166,18 +167,13 @@ class ANREstimator(Explaining, TableEstimator):
         else:
             # The rows say nothing of a constant column's weights, so it must not vary later.
             inputs = Scaling.of(X, constant=np.inf)
-        if n_classes := len(self.classes_) if is_classifier(self) else None:
+        if n_classes:
             outputs, y = Scaling(np.zeros(n_classes), np.ones(n_classes)), table.y.astype(np.int32)
         else:
             outputs = Scaling.of(table.y[:, None])
             y = outputs.apply(table.y[:, None])[:, 0].astype(np.float32)
         shape = image_shape if self.filters else (X.shape[1],)
-        rows = Rows(replace(table, y=y), np.arange(len(y)), inputs, shape, n_classes, image_shape)
+        rows = Batches(
+            replace(table, y=y), np.arange(len(y)), inputs, shape, n_classes, image_shape
+        )
         return rows, outputs
-
-    def _keep(self, growth: "Growth", outputs: Scaling) -> None:
-        layers = growth.descent.layers
-        self.network_ = GrownNetwork(layers, growth.rows.scaling, outputs)
-        self.widths_, self.n_parameters_ = layers.widths, layers.n_parameters
-        self.gamma_, self.weight_scale_ = growth.gamma, growth.plan.weight_scale
-        self.history_ = growth.history()

@@ -1,12 +1,13 @@
 """The options of a PBDN estimator, checked, and the pieces of the fit that they describe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from pbdn_pymc.model.prior import Prior
+from pbdn_pymc.ishm.prior import Prior
 from pbdn_pymc.options import check_choice, check_count
 
 if TYPE_CHECKING:
@@ -53,14 +54,21 @@ class Plan:
     n_jobs: int | None
     progressbar: bool | str
     random_state: Any
-    likelihood: str = "categorical"
+    classifies: bool = False
     refine: bool | str = "auto"
     inference: str = "gibbs"
     procedure: str = "default"
     n_networks: int | None = None
     batches: int | None = None
     batch_size: int | None = None
-    class_weight: Any = None
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Plan":
+        """Return the plan that an estimator's options describe."""
+        options = {
+            f.name: getattr(estimator, f.name) for f in fields(cls) if hasattr(estimator, f.name)
+        }
+        return cls(**options, classifies=is_classifier(estimator))
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -151,7 +159,7 @@ class Plan:
         inference = "gibbs" if self.refines else self.inference
         method = "refining" if self.refines else f'inference="{inference}"'
         way_out = 'Use inference="sgd"' + " without refine" * (self.refine is True)
-        if self.likelihood != "categorical":
+        if not self.classifies:
             method, way_out = "PBDNRegressor", "Use ANRRegressor"
         elif inference == "sgd":
             way_out = "Select fewer features"

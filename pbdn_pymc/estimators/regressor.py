@@ -1,5 +1,6 @@
 """The regressor that learns its own widths and depth."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -7,30 +8,21 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.posterior import PosteriorViews
-from pbdn_pymc.explain.summary import Summary
-from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.joint_heads import COUNTS
-from pbdn_pymc.network.rows import dense
-from pbdn_pymc.network.stack import Network
-from pbdn_pymc.options import check_choice, check_number
-from pbdn_pymc.tables.targets import amounts, complete_column, numeric_targets
+from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.numerics.draws import tails
+from pbdn_pymc.options import check_choice
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.registry import FAMILIES, family_for, family_named
+from pbdn_pymc.results.summary import Summary
+from pbdn_pymc.tables.targets import numeric_targets
 from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
     from xarray import DataArray
 
-CENSORED = ("censored_normal", "censored_student_t")
-LIKELIHOODS = ("auto", "normal", "student_t", *CENSORED, *COUNTS)
 
-ZEROS = 0.05
-"""The default censors at 0 if that is the least value of y, and that of this share of the rows.
-
-A density would gain without limit by fitting those rows exactly, and neglect the others.
-"""
-
-
-class PBDNRegressor(RegressorMixin, PosteriorViews):
+@dataclass(repr=False, eq=False)
+class PBDNRegressor(RegressorMixin, PBDN):
     """A parsimonious Bayesian deep network for a quantity or a count, with intervals.
 
     ::
@@ -67,42 +59,11 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         The multiplications of one prediction, divided by those of linear regression.
     """
 
-    def __init__(
-        self,
-        likelihood: str = "auto",
-        *,
-        criterion: str = "aic_eps",
-        depth: int | None = None,
-        max_depth: int = 10,
-        max_hyperplanes: int = 20,
-        prior: Prior | None = None,
-        chains: int | None = None,
-        draws: int | None = None,
-        tune: int | None = None,
-        sweeps: int = 2,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        progressbar: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.likelihood = likelihood
-        self.criterion = criterion
-        self.depth = depth
-        self.max_depth = max_depth
-        self.max_hyperplanes = max_hyperplanes
-        self.prior = prior
-        self.chains = chains
-        self.draws = draws
-        self.tune = tune
-        self.sweeps = sweeps
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.progressbar = progressbar
-        self.random_state = random_state
+    likelihood: str = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.likelihood in COUNTS
+        tags.target_tags.positive_only = FAMILIES.get(str(self.likelihood), Family).least == 0
         return tags
 
     def fit(
@@ -124,13 +85,18 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         -------
         self
         """
-        check_choice("likelihood", self.likelihood, LIKELIHOODS)
-        if y is not None:
-            counts = self.likelihood == "auto" and exposure is not None
-            _checked("negative_binomial" if counts else self.likelihood, numeric_targets(y))
-        if self.likelihood != "auto":
-            _check_exposure(self.likelihood, exposure)
-        return self._fit(X, y, sample_weight=sample_weight, groups=groups, exposure=exposure)
+        named = None if self.likelihood == "auto" else family_named(self.likelihood, "prediction")
+
+        def family_of(rows: Training) -> type[Family]:
+            if len(rows.y) < 2:
+                raise ValueError(
+                    "X has 1 sample, or copies of one; a regressor needs at least two."
+                )
+            family = named or family_for(rows)
+            family.check(numeric_targets(y), rows.extras)  # an error names the user's own row
+            return family
+
+        return self._fit(family_of, X, y, sample_weight, groups, {"exposure": exposure})
 
     def predict(self, X: Any, exposure: Any = None) -> np.ndarray:
         """Return the posterior mean of the outcome.
@@ -146,7 +112,7 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         ndarray of shape (rows,)
         """
         matrix = self._read(X)
-        return self._predictor().mean(matrix)[:, 0] * self._factors(exposure, matrix.shape[0])
+        return self.fit_.mean(matrix)[:, 0] * self._factors(exposure, matrix.shape[0])
 
     def predict_interval(
         self, X: Any, prob: float = 0.9, *, kind: str = "outcome", exposure: Any = None
@@ -167,15 +133,13 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         ndarray of shape (rows, 2)
             The lower and the upper end.
         """
-        check_number("prob", prob, above=0, below=1)
         check_choice("kind", kind, ("outcome", "mean"))
-        matrix, joint = self._read(X), self._joint("predict_interval")
-        if kind == "outcome":
-            return joint.outcome_interval(matrix, prob, self._exposure(exposure, matrix.shape[0]))
-        return (
-            joint.mean_interval(matrix, prob)[:, 0]
-            * self._factors(exposure, matrix.shape[0])[:, None]
-        )
+        matrix, fit = self._read(X), self._joint("predict_interval")
+        if kind == "mean":
+            factors = self._factors(exposure, matrix.shape[0])
+            return fit.mean_interval(matrix, prob)[:, 0] * np.reshape(factors, (-1, 1))
+        _, extras = fit.observed(matrix.shape[0], None, exposure=exposure)
+        return fit.quantiles(matrix, extras, tails(prob))
 
     def predict_draws(self, X: Any, exposure: Any = None) -> "DataArray":
         """Return posterior draws of the mean outcome. Their mean is the prediction.
@@ -189,7 +153,9 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         -------
         xarray.DataArray of shape (chain, draw, row)
         """
-        draws = super().predict_draws(X)
+        from pbdn_pymc.results.idata import labelled_draws
+
+        draws = labelled_draws(self._with_draws("predict_draws"), X)
         return draws.copy(data=draws.values * self._factors(exposure, draws.sizes["row"]))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
@@ -213,83 +179,5 @@ class PBDNRegressor(RegressorMixin, PosteriorViews):
         )
         return Summary(repr(self), (shape, *self._facts()), {"Depth": self.selection_})
 
-    def _likelihood(self, rows: Training) -> str:
-        return self.likelihood_
-
-    def _exposure(self, exposure: Any, n_rows: int) -> np.ndarray | None:
-        _check_exposure(self.likelihood_, exposure)
-        return None if exposure is None else amounts(exposure, "exposure", n_rows, zero=False)
-
-    def _factors(self, exposure: Any, n_rows: int) -> np.ndarray:
-        checked = self._exposure(exposure, n_rows)
-        return np.ones(n_rows) if checked is None else checked
-
-    def _outcomes(self, y: Any, n_rows: int) -> np.ndarray:
-        return _checked(self.likelihood_, numeric_targets(complete_column(y, "y", n_rows)))
-
-    def _sides(self, rows: Training) -> np.ndarray:
-        from pbdn_pymc.stacking.quantities import halves
-
-        if len(rows.y) < 2:
-            raise ValueError("X has 1 sample, or copies of one; a regressor needs at least two.")
-        self.likelihood_ = _chosen(rows) if self.likelihood == "auto" else self.likelihood
-        return halves(_rates(rows))
-
-    def _with_heads(self, rows: Training, X: np.ndarray, target: np.ndarray) -> Network:
-        from pbdn_pymc.stacking.quantities import with_linear_heads
-
-        layers = self.networks_[self.representative_].network.layers
-        return with_linear_heads(layers, X, target, self.likelihood_ in COUNTS + CENSORED)
-
-    def _describe(self, rows: Training, sample: Training) -> np.ndarray | None:
-        from pbdn_pymc.diagnosis.fit_warnings import joint_statistics, probe_rows
-
-        if self.joint_ is not None:
-            self.diagnostics_, draws = joint_statistics(self.joint_, rows, "mean")
-            return draws
-        # The fit was interrupted. Until it is finished, a head fitted to the rows predicts.
-        probes, self.diagnostics_ = probe_rows(len(rows.y)), None
-        self.projected_ = self._with_heads(
-            rows, dense(rows.matrix[probes]), _rates(rows)[probes, None]
-        )
-        return None
-
-    def _warn(self, rows: Training, draws: np.ndarray) -> None:
-        from pbdn_pymc.diagnosis import convergence, fit_warnings
-
-        fit_warnings.check_truncation(self.networks_, ["low", "high"], self.max_hyperplanes)
-        span = 4 * _rates(rows).std() or np.inf
-        convergence.check_chains(draws, fit_warnings.REMEDY, "predicted means", span)
-
-    def _has_draws(self) -> bool:
-        return self.joint_ is not None
-
-
-def _chosen(rows: Training) -> str:
-    from pbdn_pymc.stacking.quantities import is_skewed
-
-    if rows.exposure is not None:
-        return "negative_binomial"
-    zeros = rows.y.min() == 0 < rows.y.max() and np.mean(rows.y == 0) >= ZEROS
-    return "censored_normal" if zeros or is_skewed(rows.y) else "normal"
-
-
-def _checked(likelihood: str, y: np.ndarray) -> np.ndarray:
-    if likelihood in COUNTS + CENSORED and y.min() < 0:
-        raise ValueError(
-            f'likelihood="{likelihood}" is for values from 0, but y is {y.min():g} at position '
-            f'{y.argmin()}. Use likelihood="normal".'
-        )
-    return y
-
-
-def _check_exposure(likelihood: str, exposure: Any) -> None:
-    if exposure is not None and likelihood not in COUNTS:
-        raise ValueError(
-            f'An exposure is for counts, but likelihood is "{likelihood}". Use "poisson" or '
-            '"negative_binomial".'
-        )
-
-
-def _rates(rows: Training) -> np.ndarray:
-    return rows.y if rows.exposure is None else rows.y / rows.exposure
+    def _factors(self, exposure: Any, n_rows: int) -> Any:
+        return self.fit_.observed(n_rows, None, exposure=exposure)[1].get("exposure", 1.0)

@@ -15,6 +15,8 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from pbdn_pymc.files.atomic import replacing
+from pbdn_pymc.files.upgrade1 import from_format_1
+from pbdn_pymc.files.upgrade2 import from_format_2
 from pbdn_pymc.files.values import from_json, to_json
 
 FORMAT = "pbdn-pymc model"
@@ -65,9 +67,9 @@ def read(path: Path) -> Document:
             raise ValueError(f"{path} is not a model saved by pbdn-pymc, or its start is damaged.")
         content = head + source.read() if known else b""
     if head.startswith(_HDF5) and _SEAL not in content[-_SEAL_SIZE:]:
-        from pbdn_pymc.files import format1, upgrade  # imports HDF5
+        from pbdn_pymc.files import format1  # imports HDF5
 
-        return upgrade.upgraded(format1.read(content, path))
+        return from_format_2(from_format_1(format1.read(content, path)))
     if content[-_SEAL_SIZE:] != _seal(memoryview(content)[:-_SEAL_SIZE]):
         raise ValueError(f"{path} is truncated or damaged. Copy it again, or save the model again.")
     with netcdf_file(io.BytesIO(content)) as file:
@@ -77,7 +79,8 @@ def read(path: Path) -> Document:
                 f"{FORMAT_VERSION} that this release reads. Upgrade pbdn-pymc."
             )
         arrays = {name: variable.data for name, variable in file.variables.items()}
-        return from_json(json.loads(file.document), arrays)
+        document = from_json(json.loads(file.document), arrays)
+        return from_format_2(document) if file.format_version == 2 else document
 
 
 def _seal(content: bytes | memoryview) -> bytes:

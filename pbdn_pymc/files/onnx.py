@@ -1,6 +1,6 @@
 """A fitted network, with its encoding, as an ONNX graph that computes in float64.
 
-This restates the forward passes of `network/`, and the tests hold the two to the same numbers.
+This restates the networks' forward passes, and the tests hold the two to the same numbers.
 """
 
 import json
@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from onnx import ModelProto, TensorProto, helper
 
+from pbdn_pymc.anr.network import GrownNetwork
 from pbdn_pymc.files.onnx_graph import ML, Graph, Value
-from pbdn_pymc.network.anr import GrownNetwork
-from pbdn_pymc.network.heads import NEWTON_STEPS, Linear
-from pbdn_pymc.network.layers import read_levels
-from pbdn_pymc.network.rows import dense
-from pbdn_pymc.network.stack import Network
+from pbdn_pymc.numerics.rows import dense
+from pbdn_pymc.stacking.heads import NEWTON_STEPS, Linear
+from pbdn_pymc.stacking.layers import read_levels
+from pbdn_pymc.stacking.stack import Network
 from pbdn_pymc.tables.cells import GAPS, NUMBER_GAPS
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder

@@ -1,74 +1,55 @@
-"""The parts of format 2's document, each written from today's classes and read back into them.
+"""The parts of a saved model's document, each written from today's classes and read back into them.
 
 The keys are the file format, which docs/saved-models.md describes. A class can change freely as
 long as these functions go on reading and writing the same keys.
 """
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.network.anr import GrownNetwork, Layers
-from pbdn_pymc.network.heads import Head, Linear, NoisyOr
-from pbdn_pymc.network.layers import Layer
-from pbdn_pymc.network.machine import Posterior
-from pbdn_pymc.network.rows import Scaling
-from pbdn_pymc.network.stack import Network, Stack
-from pbdn_pymc.tables.bounds import Bounds
-from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
-from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.roles import Role, Unused
-
-type Part = dict[str, Any]
+from pbdn_pymc.anr.network import GrownNetwork, Layers
+from pbdn_pymc.deep.architecture import Architecture
+from pbdn_pymc.deep.draws import NetworkDraws
+from pbdn_pymc.files.upgrade2 import Part
+from pbdn_pymc.ishm.machine import Posterior
+from pbdn_pymc.numerics.rows import Scaling
+from pbdn_pymc.outcomes.registry import FAMILIES
+from pbdn_pymc.results.fit import Fit, Target
+from pbdn_pymc.stacking.heads import Head, Linear, NoisyOr
+from pbdn_pymc.stacking.layers import Layer
+from pbdn_pymc.stacking.stack import Network, Stack
+from pbdn_pymc.tables.inputs import Inputs
 
 _DRAWS = ("log_r", "beta", "b", "gamma0", "c0", "active_hyperplanes")
 
 
-def write_encoder(encoder: TableEncoder) -> Part:
-    """Return the training frame's columns in order, or none for an array, and their limits."""
-    roles: list[Role] = [*encoder.columns, *encoder.unused]
-    by_name = {role.name: role for role in roles}
-    bounds = encoder.bounds
-    return {
-        "columns": [_write_column(by_name[name]) for name in encoder.sources],
-        "bounds": bounds and {"low": bounds.low, "middle": bounds.middle, "high": bounds.high},
+def write_fit(fit: Fit) -> Part:
+    """Return a fit. The weights of a small network are left to the stages that hold them."""
+    weights: Any = fit.weights
+    part = {
+        "inputs": fit.inputs.to_document(),
+        "family": {"name": fit.family.name} | asdict(fit.family),
+        "target": asdict(fit.target),
     }
+    if isinstance(weights, NetworkDraws):
+        draws = {key: getattr(weights, key) for key in ("weights", "hyperparameters", "stats")}
+        return part | {"joint": {"architecture": asdict(weights.architecture)} | draws}
+    return part | {"grown": write_grown(weights)} if isinstance(weights, GrownNetwork) else part
 
 
-def read_encoder(part: Part) -> TableEncoder:
-    limits = part["bounds"]
-    bounds = limits and Bounds(limits["low"], limits["middle"], limits["high"])
-    if not part["columns"]:
-        return TableEncoder.for_array(part["width"], bounds)
-    roles = [_read_column(column) for column in part["columns"]]
-    used = tuple(role for role in roles if not isinstance(role, Unused))
-    return TableEncoder(
-        names=tuple(name for role in used for name in role.names),
-        sources=tuple(role.name for role in roles),
-        columns=used,
-        unused=tuple(role for role in roles if isinstance(role, Unused)),
-        bounds=bounds,
-    )
-
-
-def _write_column(role: Role) -> Part:
-    if isinstance(role, Unused):
-        return {"name": role.name, "kind": "unused", "reason": role.reason}
-    if isinstance(role, CategoryColumn):
-        levels, shares = list(role.levels), list(role.shares)
-        return {"name": role.name, "kind": "category", "levels": levels, "shares": shares}
-    part = {"name": role.name, "kind": "number", "fill": role.median, "flag": role.flags_gaps}
-    return part | {"kind": "date", "day_first": role.day_first} if role.is_date else part
-
-
-def _read_column(part: Part) -> Role:
-    if part["kind"] == "unused":
-        return Unused(part["name"], part["reason"])
-    if part["kind"] == "category":
-        return CategoryColumn(part["name"], tuple(part["levels"]), tuple(part["shares"]))
-    is_date = {"number": False, "date": True}[part["kind"]]
-    return NumberColumn(part["name"], is_date, part["fill"], part["flag"], part.get("day_first"))
+def read_fit(part: Part, weights: Any = None) -> Fit:
+    """Return a fit, which has these `weights` unless the part holds its own."""
+    if "joint" in part:
+        architecture = Architecture.from_document(part["joint"]["architecture"])
+        weights = NetworkDraws(**part["joint"] | {"architecture": architecture})
+    elif "grown" in part:
+        weights = read_grown(part["grown"])
+    units = dict(part["family"])
+    family = FAMILIES[units.pop("name")](**units)
+    return Fit(Inputs.from_document(part["inputs"]), family, weights, Target(**part["target"]))
 
 
 def write_stack(stack: Stack) -> Part:
@@ -116,8 +97,7 @@ def _read_head(part: Part) -> Head:
     if part["kind"] == "noisy_or":
         return NoisyOr(part["r"], np.array(part["sizes"]), part["trust"])
     log_link = {"linear": False, "log_linear": True}[part["kind"]]
-    limits = part.get("knee", np.inf), part["ceiling"]
-    return Linear(part["weights"], part["intercept"], log_link, *limits)
+    return Linear(part["weights"], part["intercept"], log_link, part["knee"], part["ceiling"])
 
 
 def write_grown(network: GrownNetwork) -> Part:

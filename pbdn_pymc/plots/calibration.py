@@ -8,8 +8,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from scipy.stats import beta
 from sklearn.base import is_regressor
 
-from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.response import sample_of
+from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count, check_number
 from pbdn_pymc.plots.style import (
     colour,
@@ -19,6 +18,7 @@ from pbdn_pymc.plots.style import (
     one_axes,
     require_classifier,
 )
+from pbdn_pymc.results.columns import take_rows
 from pbdn_pymc.tables.targets import codes_among, numeric_targets
 
 RARE = 0.2

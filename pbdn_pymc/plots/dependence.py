@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pbdn_pymc.explain.columns import Column
-from pbdn_pymc.explain.effects import effects as effects_of
-from pbdn_pymc.explain.response import made_up_rows, response_of, sample_of
+from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import Scale, spread
 from pbdn_pymc.plots.style import colour, legend_above, marker, one_axes, quantity
+from pbdn_pymc.results.columns import Column
+from pbdn_pymc.results.effects import effects as effects_of
+from pbdn_pymc.results.response import made_up_rows, response_of
 
 MOST_LEVELS = 16
 """Of more categories than this, those with the highest and lowest predictions are drawn."""

@@ -8,9 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from pbdn_pymc.explain.response import made_up_rows, sample_of
+from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.plots.plane import MOST_POINTS, Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
+from pbdn_pymc.results.columns import columns_of
+from pbdn_pymc.results.response import made_up_rows
 from pbdn_pymc.tables.targets import codes_among
 
 NUMBER_GAP = 0.1
@@ -51,7 +53,7 @@ def layer_panel(
     ndarray of Axes of shape (classes, 4)
     """
     require_pbdn(model)
-    used = [column for column in model._response().columns if not column.unused]
+    used = [column for column in columns_of(model.fit_.inputs) if not column.unused]
     mapped = len(used) <= 2
     plane = Plane.of(X, features, resolution if mapped else min(resolution, 2), model)
     codes = codes_among(model.classes_, y, len(plane.points))

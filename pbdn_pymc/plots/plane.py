@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.image import AxesImage
 
-from pbdn_pymc.estimators.explaining import Explaining
-from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.response import response_of, sample_of
-from pbdn_pymc.network.rows import dense
+from pbdn_pymc.estimators.base import Estimator
+from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import FEW_VALUES, Scale, spread
 from pbdn_pymc.plots.style import colour, marker
+from pbdn_pymc.results.columns import take_rows
+from pbdn_pymc.results.response import response_of
 from pbdn_pymc.tables.frames import as_frame
 
 MARGIN = 0.06
@@ -47,7 +47,7 @@ class Plane:
         if table.empty:
             raise ValueError("X is empty.")
         categories = set()
-        if isinstance(model, Explaining):
+        if isinstance(model, Estimator):
             response = response_of(model, X)
             if frame is None and table.shape[1] == len(response.columns):
                 table.columns = pd.Index(response.names)

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.contributions import contributions, reasons
-from pbdn_pymc.explain.importance import importance as importance_of
-from pbdn_pymc.explain.response import made_up_rows, response_of
-from pbdn_pymc.explain.summary import number
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import spelled
 from pbdn_pymc.plots.style import colour, list_size, one_axes, plain, quantity
+from pbdn_pymc.results.columns import take_rows
+from pbdn_pymc.results.contributions import contributions, reasons
+from pbdn_pymc.results.importance import importance as importance_of
+from pbdn_pymc.results.response import made_up_rows, response_of
+from pbdn_pymc.results.summary import number
 
 LOWERS, RAISES = colour(0), colour(5)
 

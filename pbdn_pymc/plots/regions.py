@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
-from pbdn_pymc.explain.response import made_up_rows
 from pbdn_pymc.options import check_number
 from pbdn_pymc.plots.plane import Plane
 from pbdn_pymc.plots.style import (
@@ -20,6 +19,7 @@ from pbdn_pymc.plots.style import (
     plain,
     require_classifier,
 )
+from pbdn_pymc.results.response import made_up_rows
 from pbdn_pymc.tables.targets import codes_among
 
 DEEPEST_TINT = 0.5

@@ -15,15 +15,16 @@ from matplotlib.figure import Figure
 from sklearn import metrics
 from sklearn.base import is_classifier
 
-from pbdn_pymc.estimators.explaining import Explaining
-from pbdn_pymc.estimators.inspection import Inspection
-from pbdn_pymc.explain.columns import take_rows
-from pbdn_pymc.explain.response import response_of, sample_of
-from pbdn_pymc.explain.summary import html_table
+from pbdn_pymc.estimators.base import Estimator
+from pbdn_pymc.estimators.classifier import PBDNClassifier
+from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.plots.calibration import predictions, reliability, telling_classes
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.ranking import draw_importance
 from pbdn_pymc.plots.style import has_draws, list_size
+from pbdn_pymc.results.columns import take_rows
+from pbdn_pymc.results.response import response_of
+from pbdn_pymc.results.summary import html_table
 from pbdn_pymc.tables.targets import codes_among, numeric_targets
 
 RANKED_COLUMNS, CURVES = 15, 6
@@ -80,7 +81,7 @@ def report(
     str
         The HTML, with its figures inside. Write it as UTF-8.
     """
-    if not isinstance(model, Explaining):
+    if not isinstance(model, Estimator):
         raise TypeError(
             f"report needs one of this package's estimators, not {type(model).__name__}."
         )
@@ -170,7 +171,7 @@ def _calibration(model: Any, X: Any, y: Any, exposure: Any) -> str:
 
 def _importance(model: Any, ranking: pd.DataFrame) -> str:
     words = "How far the prediction moves, on average, when a column is shuffled."
-    predicted = model._response().quantity
+    predicted = model.fit_.family.quantity
     size = list_size(min(RANKED_COLUMNS, len(ranking)))
     figure = _figure(
         lambda each: draw_importance(each.subplots(), ranking, RANKED_COLUMNS, predicted),
@@ -210,14 +211,14 @@ def _effects(model: Any, X: Any, ranking: pd.DataFrame) -> str:
 
 
 def _subtypes(model: Any, X: Any) -> str:
-    if not isinstance(model, Inspection):
+    if not isinstance(model, PBDNClassifier):
         return _say("Only a PBDNClassifier has subtypes.")
     words = (
         "Groups of each class's training rows. Share is their part of the class, and support says",
         "from 0 to 1 how well the posterior agrees on their rows. Groups that it cannot tell apart",
         "are merged. An empty support was not measured, so that subtype may change with the seed.",
     )
-    _, found = model._subtypes(None, merge=True)
+    found = model._small(None).subtypes(merge=True)
     table = found.table(response_of(model, X).columns, model.network_.layers[0].scaling)
     table = table.iloc[:, [1, 2, 4]].set_axis(["share", "support", "description"], axis=1)
     return _say(*words) + html_table(table.reset_index())

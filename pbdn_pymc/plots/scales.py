@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axis import Axis, XAxis
 
-from pbdn_pymc.explain.summary import number
 from pbdn_pymc.plots.style import plain
+from pbdn_pymc.results.summary import number
 
 DAY = pd.Timedelta(days=1)
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from pbdn_pymc.network.layers import Layer
 from pbdn_pymc.plots.style import colour, marker, one_axes, plain, require_pbdn
+from pbdn_pymc.stacking.layers import Layer
 
 CRITERIA = {"aic": "AIC", "aic_eps": "AIC-ε", "loo": "LOO"}
 MOST_INPUTS = 12

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.inspection import Inspection
+from pbdn_pymc.estimators.base import Estimator
+from pbdn_pymc.estimators.classifier import PBDNClassifier
 from pbdn_pymc.estimators.pbdn import PBDN
-from pbdn_pymc.explain.response import Response
+from pbdn_pymc.results.response import Response, fit_of
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. There
 # are seven of them and eight markers, so 56 classes differ in one or the other.
@@ -86,7 +87,7 @@ def grid_of_axes(axes: Any, shape: tuple[int, int], inches: tuple[float, float])
 
 def require_pbdn(model: Any, *, classifier: bool = True) -> None:
     """Raise unless the model is a fitted PBDNClassifier or, if allowed, a PBDNRegressor."""
-    if not isinstance(model, Inspection if classifier else PBDN):
+    if not isinstance(model, PBDNClassifier if classifier else PBDN):
         also = "" if classifier else " A PBDNRegressor works too."
         raise TypeError(f"This plot needs a PBDNClassifier, not {type(model).__name__}.{also}")
     check_is_fitted(model)
@@ -101,4 +102,4 @@ def require_classifier(model: Any) -> None:
 
 def has_draws(model: Any) -> bool:
     """Say whether the model gives intervals."""
-    return isinstance(model, PBDN) and model._has_draws()
+    return isinstance(model, Estimator) and fit_of(model).weights.has_draws

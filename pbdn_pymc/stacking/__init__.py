@@ -1,1 +1,1 @@
-"""Greedy stacking of iSHM layers, and the criteria that choose the depth."""
+"""The small network: greedy layers of iSHMs, the choice of depth, and the projection."""

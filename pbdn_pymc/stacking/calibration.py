@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from pbdn_pymc.network.heads import NoisyOr, pool
-from pbdn_pymc.network.layers import Layer, LayerInputs, forward, read_levels, row_chunks
-from pbdn_pymc.network.machine import Machine, softplus
-from pbdn_pymc.network.rows import take
-from pbdn_pymc.stacking.sides import TRUST_PRIOR_ROWS
+from pbdn_pymc.ishm.machine import Machine
+from pbdn_pymc.numerics.links import softplus
+from pbdn_pymc.numerics.rows import take
+from pbdn_pymc.stacking.building import TRUST_PRIOR_ROWS
+from pbdn_pymc.stacking.heads import NoisyOr, pool
+from pbdn_pymc.stacking.layers import Layer, LayerInputs, forward, read_levels, row_chunks
 from pbdn_pymc.tables.training import Training
 
 SHARPNESS_BOUNDS = (0.02, 3.0)

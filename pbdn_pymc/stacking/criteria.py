@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pbdn_pymc.network.machine import Machine
+from pbdn_pymc.ishm.machine import Machine
 
 EPSILON = 0.01
 """AIC-epsilon counts the coefficients above this share of their machine's largest."""

@@ -6,13 +6,13 @@ from math import ceil
 
 import numpy as np
 
-from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.machine import Machine
-from pbdn_pymc.optimise.batches import Rows, importance, rows_that_fit, sample, subset
-from pbdn_pymc.optimise.descent import Descent
-from pbdn_pymc.optimise.evidence import evidence
-from pbdn_pymc.optimise.pruning import fired, weakest
-from pbdn_pymc.optimise.whitening import through_positives
+from pbdn_pymc.ishm.batches import Rows, importance, rows_that_fit, sample, subset
+from pbdn_pymc.ishm.descent import Descent
+from pbdn_pymc.ishm.evidence import evidence
+from pbdn_pymc.ishm.machine import Machine
+from pbdn_pymc.ishm.prior import Prior
+from pbdn_pymc.ishm.pruning import fired, weakest
+from pbdn_pymc.ishm.whitening import through_positives
 from pbdn_pymc.stacking.trainer import Task, Trained
 
 FIRST_B = 1.0
@@ -128,7 +128,7 @@ class MAPTrainer(SGDTrainer):
 
     def run(self, task: Task, rng: np.random.Generator) -> Machine:
         """Fit a machine to the rows that have weight."""
-        from pbdn_pymc.optimise.find_map import find_map  # SGD does without PyMC's slow import
+        from pbdn_pymc.ishm.find_map import find_map
 
         used = np.flatnonzero(task.weights)
         rows = Rows(task.inputs[used], task.y[used], task.weights[used])

@@ -7,11 +7,12 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import sparse
 
-from pbdn_pymc.model.prior import Prior
-from pbdn_pymc.network.machine import Draws, Machine, Posterior, log_likelihood, probability
-from pbdn_pymc.network.rows import chunks
-from pbdn_pymc.optimise.projection import project_machine
-from pbdn_pymc.sampling.ishm_chain import sample_chain
+from pbdn_pymc.ishm.chain import sample_chain
+from pbdn_pymc.ishm.machine import Draws, Machine, Posterior, log_likelihood
+from pbdn_pymc.ishm.prior import Prior
+from pbdn_pymc.numerics.links import probability
+from pbdn_pymc.numerics.rows import chunks
+from pbdn_pymc.stacking.refitting import project_machine
 from pbdn_pymc.stacking.trainer import Task, Trained
 
 PROJECTION_DRAWS = 25

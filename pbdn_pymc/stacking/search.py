@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.stacking.stack import Stack
 
 HELD_OUT = "held_out_log_likelihood"
 """The score of a point estimate on rows that it has not seen."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pbdn_pymc.network.rows import take
 from pbdn_pymc.tables.training import Training
 
 RARE_SHARE = 0.2
@@ -23,7 +22,4 @@ def subsample(rows: Training, most: int, rng: np.random.Generator) -> Training:
     least = max(LEAST_CLASS_ROWS, RARE_SHARE * most / len(counts))
     wanted = np.maximum(counts * most / len(rows.y), least).astype(int)
     drawn = [rng.permutation(np.flatnonzero(rows.y == code))[:n] for code, n in enumerate(wanted)]
-    kept = np.sort(np.concatenate(drawn))
-    return Training(
-        take(rows.matrix, kept), rows.y[kept], rows.weights[kept], rows.groups[kept], None
-    )
+    return rows.at(np.sort(np.concatenate(drawn)))

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pbdn_pymc.network.layers import LayerInputs
-from pbdn_pymc.network.machine import Machine, Posterior
+from pbdn_pymc.ishm.machine import Machine, Posterior
+from pbdn_pymc.stacking.layers import LayerInputs
 
 
 class Task(NamedTuple):

@@ -10,15 +10,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from pbdn_pymc.network.layers import Layer, LayerInputs
-from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.backend.threads import on_one_thread, run_jobs
+from pbdn_pymc.stacking.building import Builder
 from pbdn_pymc.stacking.calibration import Calibration, NewLayer, calibrate
+from pbdn_pymc.stacking.layers import Layer, LayerInputs
 from pbdn_pymc.stacking.optimised import SGDTrainer
 from pbdn_pymc.stacking.search import HELD_OUT
-from pbdn_pymc.stacking.sides import Sides
+from pbdn_pymc.stacking.stack import Stack
 from pbdn_pymc.stacking.trainer import Task
 from pbdn_pymc.tables.holdout import held_out
-from pbdn_pymc.threads import on_one_thread, run_jobs
 
 FOLDS = 5
 """The rows are cut into so many folds. The last is never held out, so every class is trained on."""
@@ -39,7 +39,7 @@ class Validated:
     The trainer of `sides` must be an `SGDTrainer` or a `MAPTrainer`. Pilots always use the former.
     """
 
-    def __init__(self, sides: Sides) -> None:
+    def __init__(self, sides: Builder) -> None:
         assert isinstance(sides.trainer, SGDTrainer)
         self._sides, self._rows, self._trainer = sides, sides.rows, sides.trainer
         self._is_long = len(sides.rows.y) >= LONG_TABLE

@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 from scipy import sparse
 
-from pbdn_pymc.network.rows import CHUNK_CELLS, COPY_CELLS, FEW_ROWS, Matrix, RowView, chunks
+from pbdn_pymc.numerics.rows import CHUNK_CELLS, COPY_CELLS, FEW_ROWS, Matrix, RowView, chunks
 from pbdn_pymc.tables.quantiles import WINDOW, blend, quantile_of_sorted
 
 JUMP = 12.0

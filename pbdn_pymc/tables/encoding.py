@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pbdn_pymc.network.rows import Matrix
+from pbdn_pymc.numerics.rows import Matrix
 from pbdn_pymc.tables.bounds import Bounds, pools
 from pbdn_pymc.tables.columns import GAP, MISSING, OTHER, UNSEEN, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.features import Entries, Layout

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pbdn_pymc.network.rows import Matrix
+from pbdn_pymc.numerics.rows import Matrix
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
 
 SPARSE_ABOVE = 10

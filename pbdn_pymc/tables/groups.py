@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from pbdn_pymc.network.rows import CHUNK_CELLS, Matrix, Scaling, dense
+from pbdn_pymc.numerics.rows import CHUNK_CELLS, Matrix, Scaling, dense
 
 MOST_ROWS = 4000
 """Likeness within groups is measured on about this many rows, and on at most 50 of a group."""

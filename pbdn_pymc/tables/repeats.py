@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pbdn_pymc.network.rows import Matrix, chunks, dense
+from pbdn_pymc.numerics.rows import Matrix, chunks, dense
 
 HEAVIEST = 5
 """The few heaviest rows do not set the scale of the weights, or one could erase all the others."""

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from pbdn_pymc.alerts import warn
-from pbdn_pymc.network.rows import FEW_ROWS
+from pbdn_pymc.numerics.rows import FEW_ROWS
 from pbdn_pymc.tables import cells, dates
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn, rows_for_a_level
 from pbdn_pymc.tables.quantiles import WINDOW

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pbdn_pymc.alerts import warn
-from pbdn_pymc.network.rows import FEW_ROWS, Matrix, dense
+from pbdn_pymc.numerics.rows import FEW_ROWS, Matrix, dense
 from pbdn_pymc.tables.roles import ColumnWarning
 
 GAP = 50.0

@@ -89,6 +89,12 @@ def amounts(values: Any, name: str, n_rows: int, *, zero: bool) -> np.ndarray:
     return numbers
 
 
+def extras_of(n_rows: int, **given: Any) -> dict[str, np.ndarray]:
+    """Return those of the positive columns beside y, such as an exposure, that were given."""
+    present = {name: values for name, values in given.items() if values is not None}
+    return {name: amounts(values, name, n_rows, zero=False) for name, values in present.items()}
+
+
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     """Return a code from 0 for each row's group, of shape (n_rows,)."""
     return _sorted_codes(complete_column(groups, "groups", n_rows))[1]
@@ -149,3 +155,12 @@ def _sorted_codes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     except TypeError:  # labels such as 1 and "other" have no order of their own
         order = np.argsort([repr(label) for label in seen])
     return seen[order].astype(labels.dtype), np.argsort(order)[codes]
+
+
+def check_weights(weights: Any) -> np.ndarray:
+    """Return the weights as floats, or raise unless all are finite and at least 0."""
+    values = np.ma.filled(np.ma.asarray(weights, dtype=np.float64), np.nan)
+    wrong = values[~(np.isfinite(values) & (values >= 0))]
+    if wrong.size:
+        raise ValueError(f"weights must be finite and at least 0, but one is {wrong[0]}.")
+    return values

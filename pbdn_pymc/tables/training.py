@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from pbdn_pymc.alerts import warn
-from pbdn_pymc.network.rows import Matrix, dense, take
+from pbdn_pymc.numerics.rows import Matrix, dense, take
 from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.cells import CellError, distinct
 from pbdn_pymc.tables.encoding import TableEncoder
@@ -20,6 +20,8 @@ from pbdn_pymc.tables.repeats import Counted, counted, on_scale
 from pbdn_pymc.tables.roles import ColumnWarning, Unused
 from pbdn_pymc.tables.stray_targets import without_strays
 from pbdn_pymc.tables.targets import group_codes
+
+type Extras = dict[str, Any]
 
 MOST_ORDERED = 10**6
 """The rows of a matrix with more cells stay in the order given, because sorting them is slow."""
@@ -39,14 +41,27 @@ class Training:
         How much each row counts. Their sum is the effective number of observations.
     groups : ndarray of int of shape (rows,)
         A hold-out keeps the rows with one code together.
-    exposure : ndarray of shape (rows,), or None
+    extras : dict of ndarray of shape (rows,)
+        The columns that the likelihood reads beside y, such as "exposure".
     """
 
     matrix: Matrix
     y: np.ndarray
     weights: np.ndarray
     groups: np.ndarray
-    exposure: np.ndarray | None
+    extras: Extras = field(default_factory=dict)
+
+    def at(self, rows: np.ndarray) -> "Training":
+        """Return some of the rows."""
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return Training(
+            take(self.matrix, rows), self.y[rows], self.weights[rows], self.groups[rows], extras
+        )
+
+    @property
+    def rates(self) -> np.ndarray:
+        """y for each unit of exposure."""
+        return self.y / self.extras["exposure"] if "exposure" in self.extras else self.y
 
     def favouring(self, factors: np.ndarray) -> "Training":
         """Return the rows with each class's weight multiplied by its entry of `factors`."""
@@ -61,11 +76,11 @@ class Given:
     y: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
-    exposure: np.ndarray | None = None
+    extras: Extras = field(default_factory=dict)
 
     def counted(self, cells: Matrix) -> Counted:
         """Return the rows to fit, given numbers that are equal where the used cells are."""
-        beside = [each for each in (self.groups, self.exposure) if each is not None]
+        beside = [each for each in (self.groups, *self.extras.values()) if each is not None]
         return counted(cells, self.y, self.weights, beside, grouped=self.groups is not None)
 
 
@@ -99,18 +114,21 @@ def prepared(
             kept = given.counted(_comparable(given.X, [each.name for each in encoder.columns]))
         matrix = take(encoder.encode(given.X)[0], kept.rows)
 
-    beside = [each[kept.rows] for each in (given.groups, given.exposure) if each is not None]
+    beside = [
+        each[kept.rows] for each in (given.groups, *given.extras.values()) if each is not None
+    ]
     order = _canonical(matrix, [kept.weights, *beside, given.y[kept.rows]])
     matrix, rows, weights = take(matrix, order), kept.rows[order], kept.weights[order]
     y, groups = given.y[rows], np.arange(len(rows))
-    exposure = None if given.exposure is None else given.exposure[rows]
-    if y.dtype.kind == "f" and exposure is None:
+    if y.dtype.kind == "f" and not given.extras:
         y = without_strays(y, matrix)
+    extras = {name: values[rows] for name, values in given.extras.items()}
+    training = Training(matrix, y, weights, groups, extras)
     if given.groups is not None:
         groups = pd.factorize(given.groups[rows])[0]
         groups = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
-        weights = weights * row_shares(matrix, y if exposure is None else y / exposure, groups)
-    return encoder, Training(matrix, y, weights, groups, exposure)
+        weights = weights * row_shares(matrix, training.rates, groups)
+    return encoder, replace(training, weights=weights, groups=groups)
 
 
 def subjects(X: Any, y: Any, groups: Any = None) -> np.ndarray:

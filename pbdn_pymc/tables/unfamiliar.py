@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pbdn_pymc.network.rows import Matrix, dense
+from pbdn_pymc.alerts import warn
+from pbdn_pymc.numerics.rows import Matrix, dense
 from pbdn_pymc.tables.frames import Table
 
 UNSEEN_CATEGORY, FAR_VALUE, EMPTY_ROW = "unseen category", "far value", "empty row"
@@ -69,3 +70,30 @@ def _cells(X: Table | Matrix, column: str | None, rows: np.ndarray) -> list[tupl
     else:
         labels, values = rows.tolist(), dense(X[rows, int(column.removeprefix("x"))]).ravel()
     return list(zip(labels, values.tolist(), strict=True))
+
+
+FARTHEST_MEAN = 5.0
+LARGEST_SPREAD = 10.0
+SMALLEST_RANGE = 0.1
+"""A column beyond any of these three limits is too far from standardised for the default priors."""
+
+
+class ScaleWarning(UserWarning):
+    """The inputs are far from the standardised columns that the default prior is meant for."""
+
+
+def check_scale(rows: np.ndarray, names: Sequence[str]) -> None:
+    """Give a `ScaleWarning` if a column of rows (rows, features) is far from standardised."""
+    if len(rows) < 2:
+        return
+    mean, spread, span = rows.mean(axis=0), rows.std(axis=0), np.ptp(rows, axis=0)
+    tiny = (span < SMALLEST_RANGE) & (span > 0)
+    far = np.flatnonzero((np.abs(mean) > FARTHEST_MEAN) | (spread > LARGEST_SPREAD) | tiny)
+    if far.size:
+        listed = [f"{names[v]} has mean {mean[v]:.3g} and sd {spread[v]:.3g}" for v in far[:3]]
+        warn(
+            f"X is not standardised: {'; '.join(listed)}. The default prior suits columns of mean "
+            "0 and sd 1, and chains and optimisers do badly far from that. Standardise X, for "
+            "example with (X - X.mean(axis=0)) / X.std(axis=0).",
+            ScaleWarning,
+        )

@@ -5,9 +5,9 @@ import copy
 import numpy as np
 import pytest
 
-from pbdn_pymc.anr.descent import Descent
 from pbdn_pymc.anr.rows import Batch
 from pbdn_pymc.anr.units import paying_units, random_layers, random_units
+from pbdn_pymc.ishm.descent import Descent
 
 SHAPE, ONES = (6, 5, 2), np.ones(300)
 

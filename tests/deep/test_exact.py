@@ -6,10 +6,10 @@ import pytest
 from scipy import special, stats
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.architecture import SHIFT, Architecture
-from pbdn_pymc.sampling.network_metric import Metric
-from pbdn_pymc.sampling.network_move import Likelihood, NetworkMove, State, Tuning
-from pbdn_pymc.sampling.pymc_internals import run_chain
+from pbdn_pymc.backend.pymc_internals import run_chain
+from pbdn_pymc.deep.architecture import SHIFT, Architecture
+from pbdn_pymc.deep.metric import Metric
+from pbdn_pymc.deep.move import Likelihood, NetworkMove, State, Tuning
 
 X = np.column_stack([np.linspace(-1.5, 1.5, 8), np.cos(np.arange(8) * 2.0)])
 LIMIT = 4.0  # standard errors

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-
-from pbdn_pymc.model.pbdn import starting_point
-from pbdn_pymc.network import joint
 from pbdn_pymc.network.joint import JointPosterior
 from pbdn_pymc.network.joint_heads import JointHead, central
-from pbdn_pymc.stacking.refine import joint_model
 from pbdn_pymc.tables.joint_inputs import joint_inputs
+
+from pbdn_pymc.deep import draws as joint
+from pbdn_pymc.deep.declaration import starting_point
+from pbdn_pymc.deep.joint import joint_model
 
 RNG = np.random.default_rng(0)
 X = np.column_stack([RNG.lognormal(size=200), RNG.random(200) < 0.1, np.full(200, 7.0)])

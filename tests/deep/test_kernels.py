@@ -3,12 +3,12 @@
 import numpy as np
 import pymc as pm
 import pytest
-
-from pbdn_pymc.kernels import trajectory
-from pbdn_pymc.model.pbdn import declare_network
-from pbdn_pymc.network.architecture import SHIFT, Architecture
 from pbdn_pymc.network.joint import outputs_of
-from pbdn_pymc.sampling.network_move import NetworkMove, State
+
+from pbdn_pymc.deep.architecture import SHIFT, Architecture
+from pbdn_pymc.deep.declaration import declare_network
+from pbdn_pymc.deep.kernels import trajectory
+from pbdn_pymc.deep.move import NetworkMove, State
 
 
 @pytest.mark.parametrize("n_rows", [1, 17, 450])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pbdn_pymc.sampling import slicing
-from pbdn_pymc.sampling.slicing import slice_sample
+from pbdn_pymc.deep import slicing
+from pbdn_pymc.deep.slicing import slice_sample
 
 LIMIT = 4.0  # standard errors
 

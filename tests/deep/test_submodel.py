@@ -7,12 +7,12 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+from pbdn_pymc.network.joint import outputs_of
 from pymc.sampling.mcmc import assign_step_methods
 from scipy import stats
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.joint import outputs_of
-from pbdn_pymc.sampling.pymc_internals import run_chain
+from pbdn_pymc.backend.pymc_internals import run_chain
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(150, 3))

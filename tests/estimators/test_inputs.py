@@ -6,11 +6,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from pbdn_pymc.estimators.inputs import TableEstimator
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.network.rows import dense
+from pbdn_pymc.numerics.rows import dense
 from pbdn_pymc.tables.cells import CellError
 from pbdn_pymc.tables.roles import ColumnWarning
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning

@@ -14,9 +14,9 @@ from scipy.special import expit
 from sklearn.datasets import load_iris, make_circles
 
 import pbdn_pymc as pb
-from pbdn_pymc.diagnosis import fit_warnings
 from pbdn_pymc.estimators import plan
 from pbdn_pymc.estimators.progress import COMPILING, progress
+from pbdn_pymc.results import fit_warnings
 
 IRIS = load_iris(as_frame=True)
 X, Y = IRIS.data.set_axis(np.arange(150) + 1000), IRIS.target_names[IRIS.target]

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import pbdn_pymc as pb
 from pbdn_pymc.estimators import plan
-from pbdn_pymc.stacking import following
+from pbdn_pymc.stacking import projection as following
 from pbdn_pymc.stacking.sampled import GibbsTrainer
 from pbdn_pymc.stacking.search import Search
 

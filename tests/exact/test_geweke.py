@@ -12,9 +12,9 @@ from exact.cases import CASES
 from scipy import stats
 
 import pbdn_pymc as pb
-from pbdn_pymc.kernels import design
-from pbdn_pymc.kernels.first_event import first_event_sweep
-from pbdn_pymc.sampling.binding import Binding
+from pbdn_pymc.ishm.binding import Binding
+from pbdn_pymc.ishm.kernels import design
+from pbdn_pymc.ishm.kernels.first_event import first_event_sweep
 
 POSITIVE = ("b", "gamma0", "c0")
 

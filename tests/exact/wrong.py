@@ -7,10 +7,10 @@ from copy import copy, deepcopy
 
 import numpy as np
 
-from pbdn_pymc.kernels.chain import Movable
-from pbdn_pymc.kernels.likelihood import POISSON
-from pbdn_pymc.sampling import ridge
-from pbdn_pymc.sampling.sweeps import CountsSweep, FirstEventSweep
+from pbdn_pymc.ishm import ridge
+from pbdn_pymc.ishm.kernels.chain import Movable
+from pbdn_pymc.ishm.kernels.likelihood import POISSON
+from pbdn_pymc.ishm.sweeps import CountsSweep, FirstEventSweep
 
 
 def _sweeping(monkeypatch, change):

@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
-
 from pbdn_pymc.estimators.explaining import Explaining
 from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.network.rows import dense
+from scipy.special import expit, softmax
+
+from pbdn_pymc.numerics.rows import dense
 
 
 class Formula(Explaining, TableEstimator):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from pbdn_pymc.network import rows
+from pbdn_pymc.numerics import rows
 
 
 def by_definition(predict, row, background):

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.metrics import cohen_kappa_score
 
-from pbdn_pymc.explain.support import grouped
+from pbdn_pymc.results.subtypes.support import grouped
 
 ROWS = 300
 WEIGHTS = np.ones(ROWS)

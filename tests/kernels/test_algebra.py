@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special
 
-from pbdn_pymc.kernels import elementary
-from pbdn_pymc.kernels.conditionals import draw_coefficients
-from pbdn_pymc.kernels.design import gram, make_design
-from pbdn_pymc.kernels.rates import rates
+from pbdn_pymc.ishm.kernels.conditionals import draw_coefficients
+from pbdn_pymc.ishm.kernels.design import gram, make_design
+from pbdn_pymc.ishm.kernels.rates import rates
+from pbdn_pymc.numerics import elementary
 
 POSITIVE = np.geomspace(1e-120, 290, 600)
 SIGNED = np.concatenate([-POSITIVE, POSITIVE, np.linspace(-5, 5, 201)])

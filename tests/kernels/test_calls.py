@@ -8,7 +8,7 @@ import weakref
 
 import pytest
 
-from pbdn_pymc.threads import on_one_thread
+from pbdn_pymc.backend.threads import on_one_thread
 
 INTERRUPTED_OFTEN = """
 import signal, time

@@ -6,9 +6,9 @@ from exact import tiny
 from exact.cases import CASES
 
 import pbdn_pymc as pb
-from pbdn_pymc.kernels.design import TILE_ROWS
-from pbdn_pymc.kernels.hamiltonian import Conditional, fill_gradient, log_prior
-from pbdn_pymc.kernels.likelihood import log_likelihood, margin_information
+from pbdn_pymc.ishm.kernels.design import TILE_ROWS
+from pbdn_pymc.ishm.kernels.hamiltonian import Conditional, fill_gradient, log_prior
+from pbdn_pymc.ishm.kernels.likelihood import log_likelihood, margin_information
 
 UNCOMPILED = {"mode": "FAST_COMPILE"}
 

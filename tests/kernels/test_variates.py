@@ -5,8 +5,8 @@ import pytest
 from numba import njit
 from scipy import special, stats
 
-from pbdn_pymc.kernels import polya_gamma, variates
-from pbdn_pymc.kernels.rng_pointer import generator, handle_of
+from pbdn_pymc.backend.rng_pointer import generator, handle_of
+from pbdn_pymc.ishm.kernels import polya_gamma, variates
 
 DRAWS = 100_000
 LIMIT = 4.5  # standard errors

@@ -5,7 +5,7 @@ import pytest
 from model.small_ishm import EVERYTHING, X, sample, small, y
 
 import pbdn_pymc as pb
-from pbdn_pymc.sampling.conjugacy import find_sites
+from pbdn_pymc.ishm.conjugacy import find_sites
 
 
 def plain(rate, model):

@@ -3,10 +3,11 @@
 import numpy as np
 import pymc as pm
 import pytest
+from pbdn_pymc.model.outcomes import Outcomes
+from pbdn_pymc.network.joint_heads import JointHead
 
 import pbdn_pymc as pb
-from pbdn_pymc.model.outcomes import Outcomes, declare_outcomes
-from pbdn_pymc.network.joint_heads import JointHead
+from pbdn_pymc.outcomes.declaration import declare_outcomes
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 WEIGHTS = np.array([3.0, 0.5, 0.0, 1.0, 2.0, 7.0])

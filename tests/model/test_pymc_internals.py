@@ -17,7 +17,7 @@ from pymc.sampling import mcmc
 from pymc.stats import convergence
 from pymc.step_methods import BlockedStep
 
-from pbdn_pymc.sampling.pymc_internals import being_assigned, run_chain
+from pbdn_pymc.backend.pymc_internals import being_assigned, run_chain
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 from model.small_ishm import X, sample, y
 
 import pbdn_pymc as pb
-from pbdn_pymc.diagnosis.submodels import find_submodel
-from pbdn_pymc.sampling.held_rate import HeldRate
+from pbdn_pymc.ishm.held_rate import HeldRate
+from pbdn_pymc.results.submodels import find_submodel
 
 
 @pytest.mark.parametrize("size", [1e3, 1e6])

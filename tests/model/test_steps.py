@@ -13,9 +13,9 @@ from model.small_ishm import EVERYTHING, X, sample, small, y
 from pymc.step_methods.state import equal_dataclass_values
 
 import pbdn_pymc as pb
-from pbdn_pymc.sampling import ishm_chain
-from pbdn_pymc.sampling.ishm_chain import sample_chain
-from pbdn_pymc.sampling.sweeps import FirstEventSweep
+from pbdn_pymc.ishm import chain as ishm_chain
+from pbdn_pymc.ishm.chain import sample_chain
+from pbdn_pymc.ishm.sweeps import FirstEventSweep
 
 
 def slope(posterior, prefix=""):

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pbdn_pymc.network.heads import Linear, NoisyOr
-from pbdn_pymc.network.layers import Layer
-from pbdn_pymc.network.machine import Machine, probability
-from pbdn_pymc.network.rows import Scaling
-from pbdn_pymc.network.stack import Network
-from pbdn_pymc.optimise.head_losses import CrossEntropy, Deviance
-from pbdn_pymc.optimise.projection import Objective, project, project_machine
+from pbdn_pymc.ishm.machine import Machine
+from pbdn_pymc.numerics.links import probability
+from pbdn_pymc.numerics.rows import Scaling
+from pbdn_pymc.stacking.head_losses import CrossEntropy, Deviance
+from pbdn_pymc.stacking.heads import Linear, NoisyOr
+from pbdn_pymc.stacking.layers import Layer
+from pbdn_pymc.stacking.projection import project
+from pbdn_pymc.stacking.refitting import Objective, project_machine
+from pbdn_pymc.stacking.stack import Network
 
 X = np.random.default_rng(0).normal(size=(400, 2)) * [10, 0.1] + [500, 0]
 WEIGHTS = np.random.default_rng(1).uniform(0.5, 1.5, 400)

@@ -7,7 +7,7 @@ from sklearn.datasets import load_iris, make_moons
 from sklearn.metrics import log_loss
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.layers import inputs_of
+from pbdn_pymc.stacking.layers import inputs_of
 
 X, y = make_moons(200, noise=0.15, random_state=0)
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

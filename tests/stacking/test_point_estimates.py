@@ -12,17 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 import pbdn_pymc as pb
-from pbdn_pymc.kernels.point_estimate import loss_and_slope
-from pbdn_pymc.model.compiling import NUMPY_MODE
-from pbdn_pymc.network import rows
-from pbdn_pymc.network.layers import LayerInputs
-from pbdn_pymc.network.machine import Machine, probability
-from pbdn_pymc.optimise import batches
-from pbdn_pymc.optimise.descent import Descent
-from pbdn_pymc.optimise.evidence import evidence
-from pbdn_pymc.optimise.find_map import find_map
-from pbdn_pymc.optimise.pruning import fired
+from pbdn_pymc.backend.compiling import NUMPY_MODE
+from pbdn_pymc.ishm import batches
+from pbdn_pymc.ishm.descent import Descent
+from pbdn_pymc.ishm.evidence import evidence
+from pbdn_pymc.ishm.find_map import find_map
+from pbdn_pymc.ishm.kernels.point_estimate import loss_and_slope
+from pbdn_pymc.ishm.machine import Machine
+from pbdn_pymc.ishm.pruning import fired
+from pbdn_pymc.numerics import rows
+from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.stacking import validated
+from pbdn_pymc.stacking.layers import LayerInputs
 from pbdn_pymc.stacking.optimised import MAPTrainer, SGDTrainer
 from pbdn_pymc.stacking.trainer import Task
 

@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.machine import Posterior
+from pbdn_pymc.ishm.machine import Posterior
 from pbdn_pymc.stacking.sampled import leave_one_out
 from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.stacking.trainer import Task

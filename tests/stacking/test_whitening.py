@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from pbdn_pymc.optimise.whitening import random_directions
+from pbdn_pymc.ishm.whitening import random_directions
 
 
 def test_starts_reach_a_direction_that_hardly_varies_and_none_that_is_constant():

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from pbdn_pymc.network.rows import Scaling, dense
+from pbdn_pymc.numerics.rows import Scaling, dense
 from pbdn_pymc.tables.bounds import WIDE, Bounds
 from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.quantiles import quantiles

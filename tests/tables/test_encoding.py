@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pbdn_pymc.network.rows import dense
+from pbdn_pymc.numerics.rows import dense
 from pbdn_pymc.tables.cells import CellError
 from pbdn_pymc.tables.columns import MAX_CATEGORIES
 from pbdn_pymc.tables.encoding import CELL_BY_CELL, TableEncoder

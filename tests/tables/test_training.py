@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pbdn_pymc.estimators.inputs import TableEstimator
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 
-from pbdn_pymc.estimators.inputs import TableEstimator
-from pbdn_pymc.network.rows import dense
+from pbdn_pymc.numerics.rows import dense
 from pbdn_pymc.tables.holdout import held_out
 from pbdn_pymc.tables.repeats import MOST_SPREAD
 from pbdn_pymc.tables.roles import ColumnWarning

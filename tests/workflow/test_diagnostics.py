@@ -10,10 +10,10 @@ from pymc.step_methods import BlockedStep
 from scipy import stats
 
 import pbdn_pymc as pb
-from pbdn_pymc.diagnosis.convergence import check_chains
-from pbdn_pymc.diagnosis.results import predictions_disagree
-from pbdn_pymc.diagnosis.submodels import find_submodel
-from pbdn_pymc.network import rows
+from pbdn_pymc.numerics import rows
+from pbdn_pymc.results.convergence import check_chains
+from pbdn_pymc.results.diagnosis import predictions_disagree
+from pbdn_pymc.results.submodels import find_submodel
 
 X = np.random.default_rng(0).normal(size=(120, 2))
 Y = (X.max(axis=1) > 0.7).astype(int)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import bernoulli
 
 import pbdn_pymc as pb
-from pbdn_pymc.diagnosis import idata as module
+from pbdn_pymc.results import idata as module
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
 

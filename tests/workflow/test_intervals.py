@@ -3,11 +3,11 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 import pbdn_pymc as pb
-from pbdn_pymc.network.ensemble import Ensemble
-from pbdn_pymc.network.heads import NoisyOr, pool
-from pbdn_pymc.network.layers import Layer
-from pbdn_pymc.network.rows import Scaling
-from pbdn_pymc.network.stack import Stack
+from pbdn_pymc.numerics.rows import Scaling
+from pbdn_pymc.stacking.ensemble import Ensemble
+from pbdn_pymc.stacking.heads import NoisyOr, pool
+from pbdn_pymc.stacking.layers import Layer
+from pbdn_pymc.stacking.stack import Stack
 
 UNREFINED = {"refine": False, "n_networks": 1, "draws": 50, "tune": 25}
 

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pbdn_pymc.explain.polytope import bounds
-from pbdn_pymc.network.layers import forward
-from pbdn_pymc.network.machine import Machine, probability
+from pbdn_pymc.ishm.machine import Machine
+from pbdn_pymc.numerics.links import probability
+from pbdn_pymc.results.subtypes.small_layer import bounds
+from pbdn_pymc.stacking.layers import forward
 
 thresholds = st.floats(1e-6, 1 - 1e-6)
 log_weights = st.lists(st.floats(-30, 8), min_size=1, max_size=6)

@@ -1,0 +1,245 @@
+"""Everything that relies on PyMC's private names or on how `pm.sample` works inside.
+
+tests/backend/test_pymc_internals.py names each assumption, and fails when PyMC changes one.
+"""
+
+import logging
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+from pymc.backends.arviz import DataTreeConverter
+from pymc.backends.ndarray import NDArray
+from pymc.sampling import mcmc
+from pymc.stats import convergence
+from pymc.step_methods import BlockedStep, CompoundStep
+from pytensor.graph.basic import Variable
+from rich.progress import TextColumn
+from rich.table import Column
+
+from pbdn_pymc.options import check_number
+
+type Point = dict[str, np.ndarray]
+
+_LARGEST_R_HAT, _LEAST_ESS = 1.01, 100  # the limits of PyMC's own convergence checks
+
+
+def _locals_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Return the local variables of the running call of `function`, or none if there is no call."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code is not function.__code__:
+        frame = frame.f_back
+    return {} if frame is None else dict(frame.f_locals)
+
+
+def being_assigned() -> tuple[pm.Model, set[Variable]] | None:
+    """Inside a step's `competence`, return the model and the random variables that need a step.
+
+    PyMC shows `competence` one variable and no model, which is too little to judge conjugacy.
+    The result is None outside `pm.sample`'s choice of steps, and also when the user has named an
+    external `nuts_sampler`, which must get every variable.
+    """
+    choice = _locals_of(mcmc.assign_step_methods)
+    if not choice or _locals_of(mcmc.sample).get("nuts_sampler") not in (None, "pymc"):
+        return None
+    model = choice["model"]
+    return model, {model.values_to_rvs[value] for value in choice["vars_to_assign"]}
+
+
+def acceptance_target(given: float | None, default: float) -> float:
+    """Return a step's `target_accept`: its own, or else that of `pm.sample`, or the default."""
+    chosen = next(each for each in (given, _spare_target_accept(), default) if each is not None)
+    check_number("target_accept", chosen, above=0, below=1)
+    return chosen
+
+
+def _spare_target_accept() -> float | None:
+    """Inside a step's `__init__`, take `pm.sample`'s `target_accept` if no NUTS step will.
+
+    PyMC would otherwise refuse the option, although our steps make Hamiltonian moves too.
+    """
+    setup = _locals_of(mcmc.instantiate_steppers)
+    if not setup or any(kind.name == "nuts" for kind in setup["selected_steps"]):
+        return None
+    options = setup["step_kwargs"].get("nuts", {})
+    if set(options) == {"target_accept"}:
+        setup["used_keys"].add("nuts")
+    return options.get("target_accept")
+
+
+def review_alarms(stands: Callable[[set[str], Any, pm.Model], bool]) -> None:
+    """Let `stands(failing, idata, model)` decide whether `pm.sample` logs an R-hat or ESS alarm.
+
+    `failing` holds the names of the free variables that raised the alarm.
+    """
+
+    def keep(record: logging.LogRecord) -> bool:
+        alarm = _locals_of(convergence.log_warning).get("warn")
+        run = _locals_of(mcmc._sample_return)
+        if alarm is None or not run or alarm.kind != convergence.WarningType.CONVERGENCE:
+            return True
+        model, least = run["model"], _LEAST_ESS * run["idata"]["posterior"].sizes["chain"]
+        of_r_hat = alarm.level == "info"
+        failing = {
+            name
+            for name, values in alarm.extra.items()
+            if (values > _LARGEST_R_HAT if of_r_hat else values < least).any()
+        }
+        return not failing or stands(failing, run["idata"], model)
+
+    convergence.logger.addFilter(keep)
+
+
+@cache
+def merge_divergences(ours: str) -> None:
+    """Give "diverging" one flag for each draw, in results that hold the statistic `ours`.
+
+    If our step runs beside NUTS, PyMC would add a dimension for the two, which ArviZ cannot plot.
+    """
+    convert = DataTreeConverter.sample_stats_to_xarray
+
+    def merged(converter: DataTreeConverter) -> Any:
+        groups = convert(converter)
+        for name, stats in (groups or {}).items():
+            if ours in stats and "diverging" in stats:
+                steps = stats["diverging"].dims[2:]
+                groups[name] = stats.drop_dims(steps).assign(
+                    diverging=stats["diverging"].any(steps)
+                )
+        return groups
+
+    DataTreeConverter.sample_stats_to_xarray = merged
+
+
+class ShowsProgress:
+    """A mixin for a step method. It shows `shown_stats`, {stat: heading}, in the progress bar."""
+
+    shown_stats: dict[str, str]
+
+    def _progressbar_config(self, n_chains: int = 1) -> tuple[list[TextColumn], dict[str, list]]:
+        columns = [
+            TextColumn(f"{{task.fields[{stat}]:.3g}}", table_column=Column(heading, ratio=1))
+            for stat, heading in self.shown_stats.items()
+        ]
+        return columns, {stat: [0] * n_chains for stat in self.shown_stats}
+
+
+class Trace(NamedTuple):
+    """One chain after warm-up. Every array starts with the draws."""
+
+    values: dict[str, np.ndarray]  # by the names in a point, such as "b_log__"
+    stats: dict[str, np.ndarray]
+
+
+class _Finished(Exception):
+    """Leaves `pm.sample` after the last draw, before it spends time building a DataTree."""
+
+
+class _WatchfulTrace(NDArray):
+    """A trace that notes an interrupt, which `pm.sample` catches and does not raise again."""
+
+    interrupts: list[BaseException]
+
+    def close(self) -> None:
+        # PyMC closes the trace in the `finally` clause of the generator that makes the draws. An
+        # interrupt between two draws reaches that generator as GeneratorExit.
+        if isinstance(ending := sys.exception(), KeyboardInterrupt | GeneratorExit):
+            self.interrupts.append(ending)
+
+
+@contextmanager
+def _silently_from(model: pm.Model, start: Point) -> Iterator[None]:
+    """Start `pm.sample` at a point without compiling one, and drop its log lines in this thread.
+
+    PyMC's own `quiet` changes the level of a logger that all threads share.
+    """
+    log, thread = logging.getLogger(mcmc.__name__), threading.get_ident()
+
+    def from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    try:
+        log.addFilter(from_another_thread)
+        model._make_initial_point = lambda **_: lambda seed: start
+        yield
+    finally:
+        vars(model).pop("_make_initial_point", None)
+        log.removeFilter(from_another_thread)
+
+
+def run_chain(
+    model: pm.Model,
+    step: BlockedStep | CompoundStep,
+    start: Point,
+    *,
+    draws: int,
+    tune: int,
+    seed: Any,
+) -> Trace:
+    """Run one chain through `pm.sample`, quietly and without compiling any PyTensor graph.
+
+    A KeyboardInterrupt always propagates.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        No other thread may use it meanwhile. Its dimensions need not match the shapes in `start`,
+        so one model can serve data of any shape.
+    step : step method
+        It must update every free variable.
+    start : dict of arrays
+        The first point, with an entry for each of `model.value_vars`.
+    draws, tune : int
+    seed : int or numpy.random.Generator
+
+    Returns
+    -------
+    Trace
+        The value variables and the sampler's statistics, each of shape (draws, ...).
+    """
+    start = {value.name: np.asarray(start[value.name], value.dtype) for value in model.value_vars}
+    trace = _WatchfulTrace(
+        model=model,
+        vars=model.value_vars,
+        fn=lambda *row: row,
+        var_shapes={name: value.shape for name, value in start.items()},
+        var_dtypes={name: value.dtype for name, value in start.items()},
+    )
+    trace.interrupts = []
+
+    def after_draw(trace: NDArray, draw: Any) -> None:
+        if len(trace) == tune + draws:
+            raise _Finished(
+                Trace(
+                    {name: trace.get_values(name, burn=tune).copy() for name in start},
+                    {name: trace.get_sampler_stats(name, burn=tune) for name in trace.stat_names},
+                )
+            )
+
+    try:
+        with _silently_from(model, start):
+            pm.sample(
+                draws,
+                tune=tune,
+                chains=1,
+                cores=1,
+                step=step,
+                trace=trace,
+                callback=after_draw,
+                random_seed=seed,
+                model=model,
+                progressbar=False,
+                blas_cores=None,
+                compute_convergence_checks=False,
+            )
+    except _Finished as finished:
+        return finished.args[0]
+    finally:
+        if trace.interrupts:
+            raise KeyboardInterrupt from None
+    raise RuntimeError("pm.sample stopped before the last draw.")

@@ -1,0 +1,1 @@
+"""The joint network: its declaration, its step and its draws."""

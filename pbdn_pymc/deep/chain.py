@@ -1,0 +1,108 @@
+"""One chain over some networks, for `NetworkStep` and for the estimators alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pbdn_pymc.backend.pymc_internals import Point
+from pbdn_pymc.deep.density import Density
+from pbdn_pymc.deep.move import Attempt, Likelihood, NetworkMove, Tuning
+from pbdn_pymc.deep.sites import NetworkSite
+from pbdn_pymc.deep.slicing import slice_sample
+from pbdn_pymc.deep.stuck import Watch
+
+UNITS_PER_TRAJECTORY, TRAJECTORIES = 7, (2, 6)
+
+
+class NetworkChain:
+    """Moves networks along Hamiltonian trajectories, and scalars by slice sampling.
+
+    Parameters
+    ----------
+    sites : list of DeepSite or ShallowSite
+    moves : list of NetworkMove
+        One for each site.
+    density : Density
+    scalars : list of str
+        The names, in a point, of the scalars to update.
+    target_accept : float
+    rng : numpy.random.Generator
+    """
+
+    def __init__(
+        self,
+        sites: Sequence[NetworkSite],
+        moves: Sequence[NetworkMove],
+        density: Density,
+        scalars: Sequence[str],
+        target_accept: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self.sites, self.moves, self.density, self.scalars = sites, moves, density, scalars
+        self.target_accept, self.rng = target_accept, rng
+        self.tunings = [Tuning() for _ in sites]
+        self.learns = True
+        self._watches = [Watch(site.keys[1]) for site in sites]
+        self._written: list[bytes] = []
+
+    def stop_learning(self) -> None:
+        """End the warm-up. The moves that it accepted do not show that the draws will move."""
+        self.learns, self._watches = False, [Watch(watch.name) for watch in self._watches]
+
+    def advance(
+        self, point: Point, leapfrogs: int, trajectories: int | None, is_last: bool
+    ) -> dict[str, Any]:
+        """Update the point in place, and return the draw's statistics."""
+        if self._fingerprint(point) != self._written:
+            for index, (site, move) in enumerate(zip(self.sites, self.moves, strict=True)):
+                # The outputs do not depend on what `read` draws.
+                given = self.density.given(index, point)
+                move.evaluate(site.read(point, given, np.random.default_rng(0)))
+        attempts = []
+        wanted = max(tuning.active for tuning in self.tunings) / UNITS_PER_TRAJECTORY
+        with np.errstate(all="ignore"):  # a trajectory that overflows is rejected
+            for _ in range(trajectories or round(np.clip(wanted, *TRAJECTORIES))):
+                attempts += [self._move(at, point, leapfrogs) for at in range(len(self.sites))]
+                for name in self.scalars:
+                    self._slice(name, point)
+            for index, (watch, move) in enumerate(zip(self._watches, self.moves, strict=True)):
+                if not watch.moved:
+                    watch.check(self._likelihood(index, point), move.outputs, is_last)
+        self._written = self._fingerprint(point)
+        return {
+            "active_units": sum(move.active for move in self.moves),
+            "network_accept": float(np.mean([each.acceptance for each in attempts])),
+            "network_step_size": min(tuning.step for tuning in self.tunings),
+            "diverging": any(each.diverged for each in attempts),
+        }
+
+    def _fingerprint(self, point: Point) -> list[bytes]:
+        return [point[key].tobytes() for site in self.sites for key in site.keys]
+
+    def _likelihood(self, index: int, point: Point) -> Likelihood:
+        return self.density.of(index, point, [move.outputs for move in self.moves])
+
+    def _move(self, index: int, point: Point, leapfrogs: int) -> Attempt:
+        site, move, tuning = self.sites[index], self.moves[index], self.tunings[index]
+        likelihood = self._likelihood(index, point)
+        state = site.read(point, self.density.given(index, point), self.rng)
+        if self.learns:  # the metric knows little until the fit is fair, so the first are short
+            leapfrogs = min(leapfrogs, 4 + 2 * tuning.age)
+        else:
+            tuning.step = min(tuning.step, tuning.smoothed_step)
+        state, attempt = move.run(state, likelihood, tuning, leapfrogs, self.rng)
+        self._watches[index].note(attempt)
+        if self.learns:
+            move.learn(tuning, likelihood, attempt.acceptance - self.target_accept)
+        for key, value in zip(site.keys, site.values(state), strict=True):
+            point[key] = value.astype(point[key].dtype)
+        return attempt
+
+    def _slice(self, name: str, point: Point) -> None:
+        outputs, dtype = [move.outputs for move in self.moves], point[name].dtype
+
+        def density(value: float) -> float:
+            return self.density.value(point | {name: np.array(value, dtype)}, outputs)
+
+        point[name] = np.array(slice_sample(density, point[name].item(), self.rng), dtype)

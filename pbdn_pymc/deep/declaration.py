@@ -1,0 +1,187 @@
+"""The deep network, with all its layers random, declared in PyMC."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from pbdn_pymc.backend.variables import LogScale
+from pbdn_pymc.deep.architecture import Architecture
+from pbdn_pymc.deep.distributions import Outputs, RawWeight
+from pbdn_pymc.options import check_count
+from pbdn_pymc.outcomes.declaration import declare_outcomes
+from pbdn_pymc.outcomes.registry import family_named
+from pbdn_pymc.tables.declaration import declare_inputs, describe
+from pbdn_pymc.tables.matrices import checked_rows
+from pbdn_pymc.tables.targets import check_weights, extras_of, numeric_targets
+
+FIRST_WIDTH, LATER_WIDTH = 32, 16
+FIRST_C0 = 2.0
+
+
+def widths_of(depth: int) -> tuple[int, ...]:
+    """Return the default number of units in each of so many layers."""
+    return (FIRST_WIDTH, *[LATER_WIDTH] * (depth - 1))
+
+
+def starting_point(architecture: Architecture, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Return typical scales, and random weights whose outputs are near zero."""
+    raw = 0.5 * rng.standard_normal(architecture.n_weights)
+    raw[architecture.blocks[-2].start :] *= 0.1
+    # A chain shrinks the output weights sooner than it grows them, so c0 starts low.
+    typical = [FIRST_C0 if s.name == "c0" else s.shape / s.rate for s in architecture.scales]
+    return {"log_scale": np.log(typical), "raw": raw}
+
+
+def declare_network(
+    rows: TensorVariable,
+    names: Sequence[str],
+    architecture: Architecture,
+    dtype: str,
+    start: dict[str, np.ndarray] | None = None,
+) -> TensorVariable:
+    """Add the network's variables to the current model, and return its outputs (rows, outputs)."""
+    model, scales = pm.modelcontext(None), architecture.scales
+    coords = {
+        "scale": [scale.name for scale in scales],
+        "weight": range(architecture.n_weights),
+        "feature": names,
+        "unit": architecture.unit_names,
+    }
+    dims = {dim: model.name_for(dim) for dim in coords}
+    model.add_coords({dims[dim]: labels for dim, labels in coords.items()})
+    start = start or starting_point(architecture, np.random.default_rng(0))
+    gammas = architecture.gammas.astype(dtype)
+    log_scale = LogScale("log_scale", *gammas, start["log_scale"].astype(dtype), dims=dims["scale"])
+    raw = RawWeight("raw", start["raw"].astype(dtype), dims=dims["weight"])
+    relevance, unit_weight = architecture.summaries(architecture.spreads(log_scale, pt.exp))
+    pm.Deterministic("relevance", relevance, dims=dims["feature"])
+    pm.Deterministic("unit_weight", unit_weight, dims=dims["unit"])
+
+    inputs = [pt.matrix(dtype=rows.dtype), pt.vector(dtype=dtype), pt.vector(dtype=dtype)]
+    weights = inputs[2] * architecture.spreads(inputs[1], pt.exp)
+    outputs = architecture.forward(weights, inputs[0].astype(dtype), pt.softplus, pt.concatenate)
+    op = Outputs(inputs, [outputs.T.astype(dtype)], inline=True)
+    op.architecture = architecture
+    return op(rows, log_scale, raw)
+
+
+def pbdn(
+    name: str,
+    X: Any,
+    *,
+    depth: int = 2,
+    outputs: int | None = None,
+    widths: Sequence[int] | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> TensorVariable:
+    """Declare a deep network inside the current model, and return its output for each row.
+
+    ::
+
+        with pm.Model():
+            f = pb.pbdn("f", X)
+            pm.StudentT("y", nu=4, mu=f, sigma=pm.HalfNormal("sigma"), observed=y)
+            idata = pm.sample()
+
+    The prior suits standardised columns, and an output whose spread is about 1.
+
+    Parameters
+    ----------
+    name : str
+        Prefix of the variables "raw", "log_scale", "relevance" and "unit_weight", and of their
+        dimensions.
+    X : array, data frame or tensor of shape (rows, features)
+        Inputs without a column of ones. They are never rescaled. An array or frame becomes the
+        data container "<name>::X".
+    depth : int, default 2
+        The number of hidden layers.
+    outputs : int, optional
+        Give this many outputs, which share the hidden units.
+    widths : sequence of int, optional
+        The most units that each layer can use. It overrides `depth`. By default the first layer
+        has 32 and the others 16.
+    feature_names : sequence of str, optional
+        By default a frame's columns, or the coordinates of a `pm.Data`'s second dimension.
+
+    Returns
+    -------
+    tensor of shape (rows,), or (rows, outputs) if `outputs` is given
+    """
+    check_count("depth", depth)
+    if outputs is not None:
+        check_count("outputs", outputs)
+    if widths is not None and (not isinstance(widths, Sequence) or not widths):
+        raise ValueError(f"widths must list the units of at least one layer; got {widths!r}.")
+    for width in widths or ():
+        check_count("Each entry of widths", width)
+    with pm.Model(name):
+        rows, inputs = declare_inputs(X, feature_names)
+        if not inputs.names:
+            raise ValueError("X must have at least one feature.")
+        sizes = tuple(map(int, widths or widths_of(depth)))
+        architecture = Architecture(len(inputs.names), sizes, int(outputs or 1))
+        describe(inputs, rows, {"architecture": asdict(architecture)})
+        f = declare_network(rows, inputs.names, architecture, pytensor.config.floatX)
+    return f[:, 0] if outputs is None else pt.specify_shape(f, (None, outputs))
+
+
+def pbdn_model(
+    X: Any,
+    y: Any,
+    *,
+    likelihood: str = "normal",
+    exposure: Any = None,
+    weights: Any = None,
+    depth: int = 2,
+    widths: Sequence[int] | None = None,
+    feature_names: Sequence[str] | None = None,
+) -> pm.Model:
+    """Return a PyMC model of outcomes y by one deep network.
+
+    ::
+
+        with pb.pbdn_model(X, y, likelihood="poisson"):
+            idata = pm.sample()
+
+    Parameters
+    ----------
+    X : array or data frame of shape (rows, features)
+        Standardised inputs.
+    y : array of shape (rows,)
+        Numbers in their own units, counts, or classes numbered from 0.
+    likelihood : str, default "normal"
+        "normal", "student_t", "poisson", "negative_binomial", "bernoulli" or "categorical".
+    exposure : array of shape (rows,), optional
+        Multiplies the mean of a count. It becomes the data container "exposure".
+    weights : array of shape (rows,), optional
+        How many times each row counts.
+    depth, widths, feature_names
+        As in `pbdn`.
+
+    Returns
+    -------
+    pymc.Model
+        Its data container is "X" and its observed variable "y".
+    """
+    n_rows, kind, values = len(checked_rows(X)), family_named(likelihood), numeric_targets(y)
+    weights = None if weights is None else check_weights(weights)
+    for name, each in (("y", values), ("weights", weights)):
+        if each is not None and each.shape != (n_rows,):
+            raise ValueError(f"X has {n_rows} rows, but {name} has shape {each.shape}.")
+    extras = extras_of(n_rows, exposure=exposure)
+    kind.check(values, extras)
+    if kind.is_discrete and (fractions := values[values % 1 != 0]).size:
+        raise ValueError(f"y must hold only whole numbers from 0, but it holds {fractions[0]:g}.")
+    family = kind.of(values, extras).plain()
+    with pm.Model(model=None) as model:
+        f = pbdn(
+            "", X, depth=depth, outputs=family.outputs, widths=widths, feature_names=feature_names
+        )
+        declare_outcomes(family, f, values, extras, weights, {})
+    return model

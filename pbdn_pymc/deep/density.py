@@ -1,0 +1,131 @@
+"""A declared log-density, as a function of its networks' outputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.utils import local_remove_check_parameter
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import ancestors
+
+from pbdn_pymc.backend.compiling import COMPILING, Compiled, compiled, reentrant
+from pbdn_pymc.backend.pymc_internals import Point
+from pbdn_pymc.backend.variables import LogScale
+from pbdn_pymc.deep.move import Likelihood
+from pbdn_pymc.deep.sites import Found
+from pbdn_pymc.outcomes.declaration import log_densities
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.tables.training import Training
+
+
+class Density:
+    """The log-density of everything but the networks' own priors, in float64 sums.
+
+    The networks are cut out of the graph, so that PyTensor differentiates only the likelihood.
+
+    Parameters
+    ----------
+    density : scalar tensor
+    outputs : list of matrices (rows, outputs)
+        What stands in `density` for each network.
+    values : list of variables
+        Its other inputs, which a point supplies by name.
+    given : list of lists of tensors
+        What each network's prior depends on.
+    compile : callable
+    """
+
+    def __init__(
+        self,
+        density: Variable,
+        outputs: list[Variable],
+        values: list[Variable],
+        given: Sequence[Sequence[Variable]],
+        compile: Callable[..., Compiled],
+    ) -> None:
+        # Invalid parameters make the value minus infinity, so the gradient needs no checks.
+        unchecked = rewrite_graph(density, (), in2out(local_remove_check_parameter), clone=True)
+        slopes = pytensor.grad(rewrite_pregrad(unchecked), outputs, disconnected_inputs="ignore")
+        self._values = [(value.name, value.dtype) for value in values]
+        self._value = compile([*outputs, *values], [density])
+        self._slopes = [compile([*outputs, *values], [slope]) for slope in slopes]
+        self._given = [compile(values, list(each)) if each else None for each in given]
+
+    def _arguments(self, point: Point) -> list[np.ndarray]:
+        return [np.asarray(point[name], dtype) for name, dtype in self._values]
+
+    def value(self, point: Point, outputs: list[np.ndarray]) -> float:
+        """Return the log-density at a point, given each network's outputs (rows, outputs)."""
+        return float(self._value(*outputs, *self._arguments(point))[0])
+
+    def given(self, index: int, point: Point) -> list[np.ndarray]:
+        """Return the values of what the prior of network `index` depends on."""
+        function = self._given[index]
+        return function(*self._arguments(point)) if function else []
+
+    def of(self, index: int, point: Point, outputs: list[np.ndarray]) -> Likelihood:
+        """Return the log-density as a function of one network's outputs, with the rest held."""
+        before, after = outputs[:index], [*outputs[index + 1 :], *self._arguments(point)]
+        value, slope = self._value, self._slopes[index]
+        return Likelihood(
+            lambda f: float(value(*before, f, *after)[0]),
+            lambda f: np.ascontiguousarray(slope(*before, f, *after)[0]),
+        )
+
+
+def model_density(model: pm.Model, networks: Sequence[Found]) -> Density:
+    """Return the density of a user's model, whose points hold its value variables."""
+    with COMPILING:
+        own = {variable for found in networks for variable in found.variables}
+        terms = [each for each in model.basic_RVs + model.potentials if each not in own]
+        logps = model.logp(terms, sum=False)
+        density = pt.add(*(each.astype("float64").sum() for each in logps), 0.0)
+        outputs = [pt.dmatrix() for _ in networks]
+        cuts = {
+            each: (f if each.ndim == 2 else f[:, 0]).astype(each.dtype)
+            for each in ancestors([density])
+            for found, f in zip(networks, outputs, strict=True)
+            if each.owner and each.owner.op is found.output.owner.op
+        }
+        density = graph_replace(density, cuts)
+        given = [model.replace_rvs_by_values(list(found.given)) for found in networks]
+        read = set(ancestors([density, *(each for one in given for each in one)]))
+        values = [value for value in model.value_vars if value in read]
+        return Density(density, outputs, values, given, compiled)
+
+
+def family_density(family: Family, rows: Training) -> tuple[Density, Point]:
+    """Return the density of a family's outcomes, and the data that its points must also hold.
+
+    The data and the family's units are arguments, so one compiled function serves every table.
+    """
+    units = {name: value for name, value in asdict(family).items() if isinstance(value, float)}
+    y = rows.y.astype(np.int64 if family.is_discrete else float)
+    data = {"y": y, "weights": rows.weights, **rows.extras, **units}
+    data = {name: np.array(values, order="C", copy=None) for name, values in data.items()}
+    types = tuple((name, values.dtype.name, values.ndim) for name, values in data.items())
+    blank: Any = dict.fromkeys(units, 0.0)
+    with COMPILING:
+        return _family_density(replace(family, **blank), types), data
+
+
+@lru_cache(maxsize=32)
+def _family_density(family: Family, types: tuple[tuple[str, str, int], ...]) -> Density:
+    data = {name: pt.tensor(name, dtype=dtype, shape=(None,) * n) for name, dtype, n in types}
+    family = replace(family, **{name: data[name] for name in asdict(family) if name in data})
+    free = {each.free: pt.dscalar(each.free) for each in family.parameters.values()}
+    extras, f = {name: data[name] for name in family.extras if name in data}, pt.dmatrix()
+    terms = log_densities(family, f, family.values(free, pt), data["y"], extras)
+    density = (data["weights"] * terms).sum()
+    for each in family.parameters.values():
+        density += pm.logp(LogScale.dist(*np.array([each.shape, each.rate, 0.0])), free[each.free])
+    return Density(density, [f], [*free.values(), *data.values()], [()], reentrant)

@@ -1,0 +1,1 @@
+"""The joint network's compiled loops, which take and return arrays."""

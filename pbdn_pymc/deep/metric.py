@@ -1,0 +1,168 @@
+"""The metric of the Hamiltonian move: how far each weight and scale can go in one step.
+
+It is worked out from the scales of the prior, the inputs' Gram matrix and the likelihood's
+curvature. It never reads the weights, so it stays valid however they move.
+"""
+
+import numpy as np
+
+from pbdn_pymc.deep.architecture import Wiring
+from pbdn_pymc.deep.kernels.trajectory import Geometry
+
+ANCHOR_SPREAD = 0.45
+"""The standard deviation of an anchor about the logarithm of its scale."""
+
+RANK = 48
+"""The metric follows the correlations of the features in at most this many directions."""
+
+SQUARED_SLOPE = 0.3
+"""A typical square of the derivative of softplus."""
+
+DATA_SHARE = 0.4
+"""Other weights can make up for a hidden unit's, so only this share of its curvature counts."""
+
+HELD_SHARE = 0.03
+"""The share of a weight's curvature that keeps it from following its prior's scale."""
+
+_UNNOTICED = 0.3  # a scale of the gamma process is floored where its weight gains this many nats
+
+
+def _leading_root(rows: np.ndarray) -> np.ndarray:
+    """Return R (columns, at most RANK) such that R R' is the leading part of rows' rows.
+
+    This is Nyström's approximation after one power iteration. It is exact up to RANK columns.
+    """
+    size = rows.shape[1]
+    product = np.random.default_rng(0).standard_normal((size, min(size, RANK)))
+    for _ in range(2):
+        basis = np.linalg.qr(product)[0]
+        product = (rows.T @ (rows @ basis.astype(rows.dtype))).astype(float)
+    values, vectors = np.linalg.eigh(basis.T @ product)
+    return product @ vectors / np.sqrt(values.clip(0) + 1e-6 * (1 + values[-1]))
+
+
+class Metric:
+    """What warm-up has learned about the data.
+
+    Parameters
+    ----------
+    wiring : Wiring
+    inputs : ndarray of shape (rows, 1 + features)
+    curvature : ndarray of shape (rows, outputs)
+        Of the negative log-likelihood.
+    padded_rows : int
+    """
+
+    def __init__(
+        self, wiring: Wiring, inputs: np.ndarray, curvature: np.ndarray, padded_rows: int
+    ) -> None:
+        self.wiring, self.index = wiring, wiring.scales_of_weights()
+        self.totals = curvature.sum(axis=0) + 1e-6
+        shares = (curvature / self.totals).mean(axis=1)
+        self.curvature = np.zeros((len(self.totals), padded_rows), np.float32)
+        self.curvature[:, : len(shares)] = self.totals[:, None] * shares
+        self.floor = wiring.fades * (_UNNOTICED / self.totals.sum()) ** (1 / abs(wiring.power))
+
+        rows = inputs * np.sqrt(shares, dtype=inputs.dtype)[:, None]
+        self.squares = np.einsum("iv,iv->v", rows, rows, dtype=float)
+        sizes = np.sqrt(self.squares) + 1e-12
+        rows /= sizes.astype(rows.dtype)
+        self.root = sizes[:, None] * _leading_root(rows)
+
+    def log_variances(self, log_scales: np.ndarray) -> np.ndarray:
+        """Return the logarithm of the product of each weight's scales, to their powers."""
+        return np.append(self.wiring.power * log_scales, 0.0)[self.index].sum(axis=0)
+
+    def _node_moments(self, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Estimate each node's mean square, and the likelihood's curvature in its margin."""
+        blocks = self.wiring.blocks
+        squares, curvatures = np.zeros((2, len(self.wiring.unit_scale)))
+        squares[: len(self.squares)], curvatures[blocks[-1].unit_nodes] = self.squares, self.totals
+        for b in blocks:
+            squares[b.unit_nodes] += SQUARED_SLOPE * b.of(variance) @ squares[b.input_nodes]
+        for b in blocks[-2::-2]:
+            curvatures[b.input_nodes] += SQUARED_SLOPE * curvatures[b.unit_nodes] @ b.of(variance)
+        return squares, curvatures
+
+    def _correlated(self, prior: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the directions, damping and diagonal of a block (units, inputs) of the features.
+
+        Unit k's metric is 1 / prior[k] + pull[k] * Gram, and the Gram matrix is about
+        root root' + diag(rest). The diagonal part is rounded up to one shape for all the units, so
+        that one eigendecomposition serves them all.
+        """
+        root = self.root[: prior.shape[1]]
+        rest = (self.squares[: len(root)] - (root**2).sum(axis=1)).clip(0)
+        exact = 1 + pull[:, None] * rest * prior
+        shape = exact.mean(axis=0)
+        diagonal = np.outer((exact / shape).max(axis=1), shape)
+        by_input = (prior / diagonal).mean(axis=0)
+        by_unit = (prior / diagonal / by_input).mean(axis=1)
+        root = np.sqrt(by_input)[:, None] * root
+        values, vectors = np.linalg.eigh(root.T @ root)
+        values = np.maximum(values, 1e-12 * values[-1] + 1e-100)
+        stiffness = np.outer(pull * by_unit, values).clip(max=1e8)
+        directions = (root @ vectors / np.sqrt(values)).T
+        return directions.ravel(), stiffness / (1 + stiffness), diagonal
+
+    def at(
+        self,
+        anchor: np.ndarray,
+        variance: np.ndarray,
+        pinned: np.ndarray,
+        shape: np.ndarray,
+        rate: np.ndarray,
+    ) -> Geometry:
+        """Return the geometry of a trajectory.
+
+        `variance` (weights,) is the prior's at the anchor. A `pinned` weight only follows its
+        scale. `shape` and `rate` (scales,) are those of the scales' gamma priors.
+        """
+        blocks, rank = self.wiring.blocks, self.root.shape[1]
+        squares, curvatures = self._node_moments(variance)
+        # How many times more precise the data are about each weight than its prior is.
+        ratio = variance * np.concatenate(
+            [np.outer(curvatures[b.unit_nodes], squares[b.input_nodes]).ravel() for b in blocks]
+        )
+        freedom = np.where(pinned, 1.0, 1 / (1 + HELD_SHARE * ratio))
+        diagonal = 1 + DATA_SHARE * ratio
+        directions = np.zeros((len(blocks) // 2, self.root.size))
+        damping = np.zeros((len(squares), rank))
+        for layer, block in enumerate(blocks[1::2]):
+            if not block.inputs:
+                continue
+            share = 1.0 if block is blocks[-1] else DATA_SHARE
+            pull = share * curvatures[block.unit_nodes]
+            flat, damping[block.unit_nodes], block.of(diagonal)[:] = self._correlated(
+                block.of(variance), pull
+            )
+            directions[layer, : flat.size] = flat
+
+        tether = np.full(len(anchor), ANCHOR_SPREAD**-2)
+        resistance = (1 - freedom) ** 2 / 2 + freedom**2 * ratio / 4
+        resistance = np.bincount(self.index.ravel(), np.tile(resistance, 3), len(anchor) + 1)[:-1]
+        mass = rate * np.exp(anchor) + tether + self.wiring.power**2 * resistance
+        return Geometry(
+            shape=shape,
+            rate=rate,
+            floor=self.floor,
+            anchor=anchor,
+            tether=tether,
+            precision=~pinned / variance,
+            freedom=freedom,
+            curvature=self.curvature,
+            spread=np.sqrt(np.append(~pinned * variance / diagonal, 1 / mass)),
+            directions=directions,
+            damping=damping,
+        )
+
+    def momentum(self, geometry: Geometry, normal: np.ndarray) -> np.ndarray:
+        """Turn standard normals (position,) into a momentum, whose covariance is the metric."""
+        drawn = normal.copy()
+        for flat, block in zip(geometry.directions, self.wiring.blocks[1::2], strict=True):
+            if block.inputs:
+                directions = flat[: self.root.shape[1] * block.inputs].reshape(-1, block.inputs)
+                part = block.of(drawn)
+                gain = (1 - geometry.damping[block.unit_nodes]) ** -0.5 - 1
+                part += (part @ directions.T * gain) @ directions
+        return np.divide(drawn, geometry.spread, out=0 * drawn, where=geometry.spread > 0)

@@ -1,0 +1,155 @@
+"""The PyMC step method for softplus networks under any differentiable likelihood."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods import BlockedStep
+from pymc.step_methods.compound import Competence, StepMethodState
+from pymc.step_methods.state import dataclass_state
+from pymc.util import get_value_vars_from_user_vars
+from pytensor.graph.basic import Variable
+
+from pbdn_pymc.backend.graphs import evaluate, made_by
+from pbdn_pymc.backend.pymc_internals import (
+    Point,
+    ShowsProgress,
+    acceptance_target,
+    being_assigned,
+    merge_divergences,
+)
+from pbdn_pymc.backend.threads import on_one_thread
+from pbdn_pymc.deep.chain import NetworkChain
+from pbdn_pymc.deep.density import model_density
+from pbdn_pymc.deep.move import Tuning
+from pbdn_pymc.deep.sites import NETWORK_RVS, find_networks
+from pbdn_pymc.ishm.conjugacy import conjugate_variables
+from pbdn_pymc.options import check_count
+from pbdn_pymc.tables.matrices import checked_rows
+
+TARGET_ACCEPT = 0.8
+
+
+@dataclass_state
+class _State(StepMethodState):
+    tune: bool
+    tunings: list[Tuning]
+
+
+class NetworkStep(ShowsProgress, BlockedStep):
+    """Update whole networks by Hamiltonian moves, under the likelihood that the model declares.
+
+    ::
+
+        with pm.Model():
+            f = pb.pbdn("f", X)
+            sigma = pm.HalfNormal("sigma")
+            pm.Normal("y", f, sigma, observed=y)
+            pm.sample(step=[pb.NetworkStep(leapfrogs=32), pm.NUTS([sigma])])
+
+    A bare `pm.sample()` picks it for a `pbdn`, and for an iSHM that `Gibbs` cannot update. Each
+    draw has the statistics "active_units", "network_accept", "network_step_size" and "diverging".
+    A chain that accepts no move of a network raises `pymc.exceptions.SamplingError`.
+
+    Parameters
+    ----------
+    vars : list of variables, optional
+        By default, the weights and scales of every network in the model. Any continuous scalar
+        that you add, such as a noise scale, is updated by slice sampling. That is far cheaper than
+        NUTS, which would compute the network again at each of its steps.
+    leapfrogs : int, default 48
+        Steps in a trajectory.
+    trajectories : int, optional
+        Trajectories for each recorded draw. By default warm-up chooses from 2 to 6: a network with
+        more active units mixes more slowly, and gets more.
+    target_accept : float, optional
+        The acceptance rate that the step size is tuned to. The default is 0.8, or the
+        `target_accept` of `pm.sample` if no variable goes to NUTS.
+    model, rng, initial_point, compile_kwargs
+        As for any PyMC step method.
+    """
+
+    name = "network"
+    stats_dtypes_shapes: dict[str, tuple] = {
+        "active_units": (np.int64, []),
+        "network_accept": (float, []),
+        "network_step_size": (float, []),
+        "diverging": (bool, []),
+    }
+    shown_stats = {"active_units": "Active units", "network_accept": "Accept"}
+    default_tune_steps = 200
+    default_blocked = True
+    _state_class = _State
+
+    def __init__(
+        self,
+        vars: Sequence[Variable] | None = None,
+        *,
+        leapfrogs: int = 48,
+        trajectories: int | None = None,
+        target_accept: float | None = None,
+        model: Any = None,
+        rng: Any = None,
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        self.target_accept = acceptance_target(target_accept, TARGET_ACCEPT)
+        if trajectories is not None:
+            trajectories = check_count("trajectories", trajectories)
+        self.leapfrogs, self.trajectories = check_count("leapfrogs", leapfrogs), trajectories
+        model = pm.modelcontext(model).root
+        networks = find_networks(model)
+        if vars is None:
+            vars = [variable for found in networks for variable in found.variables]
+        wanted = {model.values_to_rvs[each] for each in get_value_vars_from_user_vars(vars, model)}
+        self.networks = [found for found in networks if wanted >= set(found.variables)]
+        others = wanted.difference(*(found.variables for found in self.networks))
+        refused = sorted(rv.name for rv in others if rv.ndim or not rv.dtype.startswith("float"))
+        if refused or not self.networks:
+            raise ValueError(
+                f"NetworkStep cannot update {', '.join(refused) or 'anything here'}. It updates "
+                "all the weights and scales of a pbdn or an iSHM together, if its inputs are fixed "
+                "and the model reads only its output. A bare pm.sample() finds another sampler."
+            )
+        self.vars = [model.rvs_to_values[rv] for rv in model.free_RVs if rv in wanted]
+        self._scalars = [model.rvs_to_values[rv].name for rv in model.free_RVs if rv in others]
+        self._density = model_density(model, self.networks)
+        merge_divergences("network_accept")
+        self.setup_chain(rng, 0, 0)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Forget the last chain, so that the next one reads the data and tunes afresh."""
+        super().setup_chain(np.random.default_rng(rng), tune, draws)
+        self.tune, self._draws_left = True, draws
+        self.tunings = [Tuning() for _ in self.networks]
+        self.chain: NetworkChain | None = None
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """Return the next point, and its statistics."""
+        point = {name: np.asarray(value) for name, value in point.items()}
+        chain = self.chain = self.chain or self._new_chain(point)
+        chain.tunings, chain.rng = self.tunings, self.rng  # PyMC may restore them from a state
+        if chain.learns and not self.tune:
+            chain.stop_learning()
+        self._draws_left -= not self.tune
+        effort = self.leapfrogs, self.trajectories, not self.tune and not self._draws_left
+        return point, [on_one_thread(chain.advance, point, *effort)]
+
+    def _new_chain(self, point: Point) -> NetworkChain:
+        sites = [found.site for found in self.networks]
+        inputs = (checked_rows(evaluate(found.output.owner.inputs[0])) for found in self.networks)
+        moves = [site.move(X, point) for site, X in zip(sites, inputs, strict=True)]
+        return NetworkChain(
+            sites, moves, self._density, self._scalars, self.target_accept, self.rng
+        )
+
+    @staticmethod
+    def competence(var: Variable, has_grad: bool) -> Competence:
+        """Claim the variables of whole networks, except those that `Gibbs` will update."""
+        if not (has_grad and made_by(var, NETWORK_RVS) and (choice := being_assigned())):
+            return Competence.INCOMPATIBLE
+        model, unassigned = choice
+        free = unassigned - conjugate_variables(model, unassigned)
+        ours = any(var in s.variables and free >= set(s.variables) for s in find_networks(model))
+        return Competence.IDEAL if ours else Competence.INCOMPATIBLE

@@ -1,1 +1,0 @@
-"""Convergence checks, relabelling, and results for ArviZ."""

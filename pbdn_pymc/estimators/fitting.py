@@ -1,0 +1,174 @@
+"""A PBDN's fit from top to bottom: check, encode, build, sample, project, and judge.
+
+A loaded model predicts without this module, which is slow to import.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+
+from pbdn_pymc.backend.threads import on_one_thread
+from pbdn_pymc.deep.draws import NetworkDraws
+from pbdn_pymc.deep.joint import sample_joint
+from pbdn_pymc.estimators.plan import Plan
+from pbdn_pymc.estimators.preparing import Prepared
+from pbdn_pymc.estimators.progress import progress
+from pbdn_pymc.estimators.stages import Stages
+from pbdn_pymc.numerics.rows import dense, probe_rows
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.results.fit import Fit
+from pbdn_pymc.results.fit_warnings import (
+    chain_statistics,
+    check_gain,
+    check_stacks,
+    check_widths,
+    joint_statistics,
+)
+from pbdn_pymc.results.subtypes.membership import subtype_facts
+from pbdn_pymc.stacking.building import Builder
+from pbdn_pymc.stacking.linear_heads import headed
+from pbdn_pymc.stacking.projection import project
+from pbdn_pymc.stacking.search import Search
+from pbdn_pymc.stacking.stack import Stack
+from pbdn_pymc.stacking.subsample import subsample
+from pbdn_pymc.stacking.validated import Validated
+from pbdn_pymc.tables.basis import basis_of
+from pbdn_pymc.tables.training import Training
+
+
+def fit_pbdn(
+    plan: Plan,
+    prepared: Prepared,
+    kind: type[Family],
+    earlier: Stages | None,
+) -> tuple[Fit, Stages]:
+    """Fit a PBDN.
+
+    Parameters
+    ----------
+    plan : Plan
+    prepared : Prepared
+    kind : type
+        The family of the outcomes.
+    earlier : Stages, optional
+        A fit to go on from.
+
+    Returns
+    -------
+    Fit
+    Stages
+        After Ctrl-C they are marked as interrupted and hold the finished layers, if any is new.
+    """
+    inputs, target, rows = prepared
+    family = kind.of(rows.y, rows.extras)
+    classed = replace(rows, y=family.strata(rows), extras={})
+    n_rows, n_classes = len(rows.y), classed.y.max() + 1
+    plan.check_size(n_rows, rows.matrix.shape[1], n_classes)
+    seed = (
+        earlier.seed if earlier else int(check_random_state(plan.random_state).randint(2**31 - 1))
+    )
+    rng = np.random.default_rng(seed)
+    sample = subsample(classed, plan.building_rows(n_rows, n_classes), rng)
+    start = stacks = [*(earlier.stacks if earlier else ()), *[Stack()] * plan.networks][
+        : plan.networks
+    ]
+
+    try:
+        with progress(plan.progressbar, None) as advance:
+            for grown in _built(plan, sample, start, seed, advance):
+                stacks = grown
+            stages = _stages(plan, [stack.trimmed() for stack in stacks], seed)
+            inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
+            fit = Fit(inputs, family, stages.weights, target)
+            if plan.refines:
+                basis, chains = basis_of(rows.matrix), plan.given_chains
+                options: Any = {
+                    "depth": stages.depth,
+                    "seed": seed,
+                    "n_jobs": plan.n_jobs,
+                    **chains,
+                }
+                draws = sample_joint(basis, family, rows, advance=advance, **options)
+                fit = Fit(replace(inputs, basis=basis), family, draws, target)
+                advance("Projecting onto the small network")
+                found = on_one_thread(project, stages.network, family, fit.mean, classed, rng)
+                stages = replace(stages, projected=found[0], fidelity=found[1])
+            advance("Checking the fit")
+            stages = on_one_thread(_measured, fit, stages, rows, sample)
+    except KeyboardInterrupt:
+        if _depths_tried(stacks) <= _depths_tried(start) or not all(s.depth for s in stacks):
+            raise
+        stages = replace(_stages(plan, stacks, seed), interrupted=True)
+        if target.labels is None:  # until the fit is finished, a head fitted to the rows predicts
+            some = rows.at(probe_rows(n_rows))
+            network = headed(stages.network, family, dense(some.matrix), some.rates[:, None])
+            stages = replace(stages, projected=network)
+        inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
+        fit = Fit(inputs, family, stages.weights, target)
+        return fit, on_one_thread(_measured, fit, stages, rows, sample)
+
+    sides = ["low", "high"] if target.labels is None else target.labels
+    check_widths(stages.stacks, sides, plan.max_hyperplanes)
+    if not fit.weights.has_draws:
+        check_gain(stages.built.scores[stages.depth - 1]["log_likelihood"], rows)
+    elif not plan.refines:
+        check_stacks(stages.stacks, rows.matrix)
+    return fit, stages
+
+
+def _built(
+    plan: Plan, rows: Training, start: list[Stack], seed: int, advance: Callable[[str], None]
+) -> Iterator[list[Stack]]:
+    """Yield the stacks each time that they gain a layer."""
+    builder = Builder(
+        plan.trainer(),
+        rows,
+        as_paper=plan.procedure == "paper",
+        scores_loo=plan.criterion == "loo",
+        seed=seed,
+        n_jobs=plan.n_jobs,
+        advance=advance,
+    )
+    if start[0].layers:
+        _check_resumable(start, builder.built(start[0]), plan.criterion)
+    validates = plan.inference != "gibbs" and plan.procedure == "default"
+    search = Search(plan.criterion, plan.depth, plan.max_depth)
+    return search.grow(start, (Validated(builder) if validates else builder).deepen)
+
+
+def _stages(plan: Plan, stacks: list[Stack], seed: int) -> Stages:
+    best = np.argmin([stack.scores[stack.depth - 1][plan.criterion] for stack in stacks])
+    return Stages(tuple(stacks), int(best), plan.procedure == "default", seed, plan.layer_options)
+
+
+def _measured(fit: Fit, stages: Stages, rows: Training, sample: Training) -> Stages:
+    """Add what needs the training rows: the chains' statistics, and a classifier's subtypes."""
+    joint = joint_statistics(fit, rows) if isinstance(fit.weights, NetworkDraws) else None
+    if fit.target.labels is None:
+        return replace(stages, diagnostics=joint)
+    tables = chain_statistics(stages.built, sample) | ({} if joint is None else {(-1, -1): joint})
+    return replace(
+        stages,
+        subtypes=subtype_facts(stages.network, stages.built, rows),
+        diagnostics=pd.concat(tables, names=["layer", "side"]) if tables else None,
+    )
+
+
+def _depths_tried(stacks: list[Stack]) -> int:
+    return sum(len(stack.scores) for stack in stacks)
+
+
+def _check_resumable(stacks: list[Stack], same_rows: bool, criterion: str) -> None:
+    if not same_rows:
+        raise ValueError(
+            "warm_start adds layers for the rows, labels and weights of the last fit, but these "
+            "differ. Set warm_start=False."
+        )
+    if any(criterion not in each for stack in stacks for each in stack.scores):
+        raise ValueError(
+            f"The layers already fitted have no {criterion!r} score. Set warm_start=False."
+        )

@@ -1,0 +1,90 @@
+"""Checking and encoding the arguments of `fit`."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pbdn_pymc.results.fit import Fit, Target
+from pbdn_pymc.tables.inputs import Inputs, training_table
+from pbdn_pymc.tables.targets import (
+    amounts,
+    class_factors,
+    codes_among,
+    complete_column,
+    encode_labels,
+    extras_of,
+    group_codes,
+    numeric_targets,
+)
+from pbdn_pymc.tables.training import Extras, Given, Training, prepared
+
+
+class Prepared(NamedTuple):
+    """The rows to fit, and how to read others like them."""
+
+    inputs: Inputs
+    target: Target
+    rows: Training
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    extras: Extras | None = None,
+    *,
+    classify: bool = False,
+    class_weight: Any = None,
+    earlier: Fit | None = None,
+    channels: int | None = None,
+) -> Prepared:
+    """Encode the user's rows, and decide how much each counts.
+
+    Parameters
+    ----------
+    X, y, sample_weight, groups, class_weight
+        As the user gave them.
+    extras : dict, optional
+        The positive columns beside y, such as "exposure". Those that are None are left out.
+    classify : bool
+        Whether y holds labels.
+    earlier : Fit, optional
+        A fit whose encoding and classes are kept.
+    channels : int, optional
+        The rows are images with so many channels.
+
+    Returns
+    -------
+    Prepared
+    """
+    table, names = training_table(X) if earlier is None else (earlier.inputs.table(X), None)
+    n_rows = table.shape[0]
+    labels: Any = earlier and earlier.target.labels
+    named = {key: getattr(each, "name", "") for key, each in {"y": y, **(extras or {})}.items()}
+    y = complete_column(y, "y", n_rows)
+    weights = amounts(
+        1.0 if sample_weight is None else sample_weight, "sample_weight", n_rows, zero=True
+    )
+    extras = extras_of(n_rows, **extras or {})
+    groups = None if groups is None else group_codes(groups, n_rows)
+    used, values = weights > 0, np.zeros(n_rows, int)
+    if not classify:
+        values = numeric_targets(y)
+    elif labels is None:
+        labels, values[used] = encode_labels(y[used])
+    else:
+        values[used] = codes_among(labels, y[used])
+
+    given = Given(table, values, weights, groups, extras)
+    encoder, rows = prepared(given, earlier.inputs.encoder if earlier else None, channels)
+    if class_weight is not None:
+        totals = np.bincount(rows.y, rows.weights, len(labels))
+        rows = rows.favouring(class_factors(class_weight, labels, totals))
+    if earlier is not None:
+        return Prepared(replace(earlier.inputs, basis=None), earlier.target, rows)
+    target = Target(
+        labels, {key: name for key, name in named.items() if isinstance(name, str) and name}
+    )
+    return Prepared(Inputs(encoder, names), target, rows)

@@ -1,0 +1,66 @@
+"""What the stages of a PBDN's fit leave behind, beside the model that predicts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pbdn_pymc.stacking.ensemble import Ensemble
+from pbdn_pymc.stacking.stack import Network, Stack
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The networks as they were built, the projected one, and what was measured on the rows.
+
+    The attributes are those of `PBDNClassifier`, with `stacks` for ``networks_``.
+    """
+
+    stacks: tuple[Stack, ...]
+    representative: int
+    predicts_mean: bool
+    seed: int
+    built_with: dict[str, str]
+    interrupted: bool = False
+    projected: Network | None = None
+    fidelity: float | None = None
+    subtypes: tuple[dict[str, np.ndarray], ...] | None = None
+    diagnostics: pd.DataFrame | None = None
+
+    @property
+    def built(self) -> Stack:
+        """The stack with the best criterion."""
+        return self.stacks[self.representative]
+
+    @property
+    def network(self) -> Network:
+        """The small network, which `compact` keeps and the subtypes describe."""
+        return self.projected or self.built.network
+
+    @property
+    def depth(self) -> int:
+        return len(self.network.layers)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(layer.width for layer in self.network.layers)
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The scores of each depth that was tried."""
+        depths = pd.RangeIndex(1, len(self.built.scores) + 1, name="depth")
+        table = pd.DataFrame(self.built.scores, depths)
+        return table.assign(chosen=depths == self.built.depth).reset_index()
+
+    @property
+    def weights(self) -> Network | Ensemble:
+        """What predicts where there is no joint network."""
+        stacks = [each if self.predicts_mean else each.without_draws() for each in self.stacks]
+        ensemble = Ensemble(stacks)
+        return self.projected or (
+            ensemble if len(stacks) > 1 or ensemble.has_draws else self.network
+        )
+
+    def compact(self) -> "Stages":
+        """Return the same with only the small network's own stack, and without draws."""
+        return replace(self, stacks=(self.built.trimmed().without_draws(),), representative=0)

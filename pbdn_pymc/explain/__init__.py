@@ -1,1 +1,0 @@
-"""What a fitted model has learned, in the user's own columns."""

@@ -1,0 +1,1 @@
+"""One infinite support hyperplane machine: its declaration, Gibbs steps and point estimates."""

@@ -1,0 +1,1 @@
+"""The iSHM's compiled loops, which take and return arrays."""

@@ -1,1 +1,0 @@
-"""Compiled variates and conditionals: arrays in and out, no PyMC."""

@@ -1,1 +1,0 @@
-"""Fitted weights and what follows from them, without PyMC."""

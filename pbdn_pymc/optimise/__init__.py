@@ -1,1 +1,0 @@
-"""Point estimates: Adam, MAP, evidence, pruning and projection."""

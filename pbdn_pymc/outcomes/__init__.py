@@ -1,0 +1,1 @@
+"""The kinds of outcome. Each is one `Family`, and `registry.py` lists them."""

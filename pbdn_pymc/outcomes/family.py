@@ -1,0 +1,134 @@
+"""What every kind of outcome provides.
+
+A family has two sides. `distribution` declares it in PyMC, and every fit goes through that. The
+other methods restate it in NumPy, so that a saved model predicts without PyMC, and one test holds
+the two sides together. PyMC is imported only inside the methods that declare.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from pbdn_pymc.tables.training import Extras, Training
+
+type Own = Mapping[str, Any]
+"""A likelihood's own variables by name: draws of shape (draws, 1), or symbolic scalars."""
+
+
+class Parameter(NamedTuple):
+    """A likelihood's own variable, ``least + exp(free) ** power``.
+
+    exp(free) is Gamma(shape, rate).
+    """
+
+    free: str
+    shape: float
+    rate: float
+    least: float = 0.0
+    power: float = 1.0
+
+    @property
+    def start(self) -> float:
+        """A typical value of the free variable."""
+        return float(np.log(self.shape / self.rate))
+
+
+@dataclass(frozen=True)
+class Family:
+    """A likelihood, and the units in which it reads a network's outputs.
+
+    The fields are learned from the training outcomes, and saved with the model. The NumPy methods
+    take the outputs `f` as (outputs, draws, rows), and `distribution` takes (outputs, rows).
+
+    Attributes
+    ----------
+    name : str
+        What users pass as `likelihood`.
+    parameters : dict of Parameter
+        The likelihood's own variables.
+    extras : tuple of str
+        The columns beside y that it can read.
+    least : float
+        The lowest possible outcome.
+    is_discrete : bool
+    quantity : str
+        What `mean` gives, in a word.
+    outputs : int
+        How many outputs the network needs.
+    """
+
+    name: ClassVar[str]
+    parameters: ClassVar[dict[str, Parameter]] = {}
+    extras: ClassVar[tuple[str, ...]] = ()
+    least: ClassVar[float] = -np.inf
+    is_discrete: ClassVar[bool] = False
+    quantity: ClassVar[str] = "prediction"
+
+    outputs: int = 1
+
+    @classmethod
+    def of(cls, y: np.ndarray, extras: Extras) -> Self:
+        """Return the family under which outputs of about 0 and spread 1 suit these outcomes."""
+        return cls()
+
+    @classmethod
+    def check(cls, y: np.ndarray | None, extras: Extras) -> None:
+        """Raise ValueError unless the likelihood can take these outcomes and extra columns."""
+        for name in extras.keys() - set(cls.extras):
+            raise ValueError(
+                f'An {name} is for counts, but likelihood is "{cls.name}". Use "poisson" or '
+                '"negative_binomial".'
+            )
+        if y is not None and y.min() < cls.least:
+            raise ValueError(
+                f'likelihood="{cls.name}" is for values from {cls.least:g}, but y is {y.min():g} '
+                f'at position {y.argmin()}. Use likelihood="normal".'
+            )
+
+    def plain(self) -> Self:
+        """Return the textbook form of the likelihood, which `pbdn_model` declares."""
+        return self
+
+    def values(self, free: Own, maths: Any = np) -> Own:
+        """Return the likelihood's own variables, given the free ones that a sampler moves."""
+        return {
+            name: each.least + maths.exp(free[each.free]) ** each.power
+            for name, each in self.parameters.items()
+        }
+
+    def distribution(self, f: Any, own: Own, extras: Extras) -> Any:
+        """Return the PyMC distribution of the outcomes, of shape (rows,)."""
+        raise NotImplementedError
+
+    def mean(self, f: np.ndarray, own: Own) -> np.ndarray:
+        """Return the mean at an exposure of 1 (1, draws, rows), or each class's probability."""
+        raise NotImplementedError
+
+    def log_density(self, f: np.ndarray, own: Own, y: np.ndarray, extras: Extras) -> np.ndarray:
+        """Return the log-density (draws, rows) of outcomes y (rows,)."""
+        raise NotImplementedError
+
+    def draw(self, f: np.ndarray, own: Own, extras: Extras, rng: np.random.Generator) -> np.ndarray:
+        """Return a new outcome for each draw and row (draws, rows)."""
+        raise NotImplementedError
+
+    def quantiles(self, f: np.ndarray, own: Own, extras: Extras, levels: np.ndarray) -> np.ndarray:
+        """Return quantiles (rows, levels) of a new outcome, over all the draws together."""
+        raise NotImplementedError
+
+    def strata(self, rows: Training) -> np.ndarray:
+        """Return the classes (rows,) that the small network's iSHMs learn to tell apart.
+
+        For a quantity, these are its lower and its upper half, as ties allow.
+        """
+        values, counts = np.unique(rows.rates, return_counts=True)
+        if len(values) == 1:  # any split will do
+            return np.arange(len(rows.y)) % 2
+        middle = values[np.abs(np.cumsum(counts)[:-1] - len(rows.y) / 2).argmin()]
+        return (rows.rates > middle).astype(int)
+
+    def as_sampled(self, rows: Training) -> Training:
+        """Return the rows in the form that `distribution` can observe."""
+        return rows

@@ -1,0 +1,31 @@
+"""A quantity with Student-t noise, which resists outliers."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from pbdn_pymc.outcomes.family import Own, Parameter
+from pbdn_pymc.outcomes.quantity import Censored, Quantity
+from pbdn_pymc.tables.training import Extras
+
+
+class StudentT(Quantity):
+    name = "student_t"
+    parameters = Quantity.parameters | {"nu": Parameter("log_excess_nu", 1.5, 0.1, least=2.0)}
+
+    def noise(self, own: Own) -> Any:
+        return scipy.stats.t(own["nu"])
+
+    def distribution(self, f: Any, own: Own, extras: Extras) -> Any:
+        import pymc as pm
+
+        return pm.StudentT.dist(own["nu"], mu=self.location(f), sigma=self.sigma(f, own, pm.math))
+
+
+class CensoredStudentT(Censored, StudentT):
+    name = "censored_student_t"
+
+    def positive_part(self, z: np.ndarray, own: Own) -> np.ndarray:
+        noise, nu = self.noise(own), own["nu"]
+        return z * noise.cdf(z) + (nu + z**2) / (nu - 1) * noise.pdf(z)

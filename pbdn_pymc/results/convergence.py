@@ -1,0 +1,129 @@
+"""Judging chains by quantities that the order of the units cannot affect."""
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from pbdn_pymc.alerts import warn
+from pbdn_pymc.ishm.relabelling import Invariants
+from pbdn_pymc.numerics.links import probability
+
+LEAST_DRAWS = 8
+"""With fewer draws per chain than this, R-hat and ESS are NaN, and the chains are not judged."""
+
+LARGEST_GAP = 0.05
+LARGEST_R_HAT = 1.2
+"""Chains disagree if they exceed both limits, since the gap is then large and is not just noise."""
+
+FULL = 0.9
+"""The truncation is reached when this share of the hyperplanes is active, on average."""
+
+
+class ChainWarning(ConvergenceWarning):
+    """Chains make different predictions, by more than their own spread explains."""
+
+
+class TruncationWarning(ConvergenceWarning):
+    """A model uses nearly all the units that it may, so that limit has chosen its width."""
+
+
+def _halves(trace: np.ndarray) -> np.ndarray:
+    """Split each chain of a trace (chains, draws, ...) in two."""
+    half = (trace.shape[1] + 1) // 2
+    return np.concatenate([trace[:, :half], trace[:, -half:]])
+
+
+def _at_least_two(trace: np.ndarray) -> np.ndarray:
+    return trace if len(trace) > 1 else _halves(trace)
+
+
+def _gaps(trace: np.ndarray) -> np.ndarray:
+    """Return the distance between two chains' means, averaged over all pairs of chains."""
+    means = _at_least_two(trace).mean(axis=1)
+    first, second = np.triu_indices(len(means), 1)
+    return np.abs(means[first] - means[second]).mean(axis=0)
+
+
+def _statistics(trace: np.ndarray) -> dict[str, float]:
+    from arviz_stats.base import array_stats  # a loaded model predicts without it
+
+    row = {"mean": trace.mean(), "sd": trace.std(), "chain_gap": float(_gaps(trace))}
+    if trace.shape[1] < LEAST_DRAWS or np.ptp(trace) == 0:
+        return row | dict.fromkeys(["mcse_mean", "ess_bulk", "r_hat"], np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):  # a count can be constant in each chain
+        return row | {
+            "mcse_mean": float(array_stats.mcse(trace)),
+            "ess_bulk": float(array_stats.ess(trace)),
+            "r_hat": float(array_stats.rhat(_at_least_two(trace))),
+        }
+
+
+def table_of(named: dict[str, np.ndarray], what: str, predictions: np.ndarray) -> pd.DataFrame:
+    """Return ArviZ's statistics, with a row for each quantity.
+
+    `named` holds traces (chains, draws). `predictions` (chains, draws, rows) adds two more:
+    "<what>_median_row" and "<what>_worst_row", with the rows ranked by the gap between chains.
+    """
+    ranked = np.argsort(_gaps(predictions), kind="stable")
+    named = named | {
+        f"{what}_median_row": predictions[..., ranked[len(ranked) // 2]],
+        f"{what}_worst_row": predictions[..., ranked[-1]],
+    }
+    index = pd.Index(list(named), name="quantity")
+    return pd.DataFrame([_statistics(trace) for trace in named.values()], index=index)
+
+
+def table(traces: Invariants) -> pd.DataFrame:
+    """Return `table_of` an iSHM that was fitted to binary labels."""
+    names = ("log_likelihood", "active_hyperplanes", "total_rate")
+    return table_of({n: getattr(traces, n) for n in names}, "probability", probability(traces.rate))
+
+
+def disagreement(p: np.ndarray) -> tuple[float, float]:
+    """Return the mean gap between chains, and one R-hat, for predictions (chains, draws, rows).
+
+    The R-hat splits the chains, to notice drift. It sums its variances over the rows, so rows
+    whose prediction hardly moves, such as a probability near 0 or 1, hardly count.
+    """
+    chains = _halves(p)
+    between = chains.mean(axis=1).var(axis=0, ddof=1).sum()
+    within = chains.var(axis=1).mean(axis=0).sum()
+    return float(_gaps(p).mean()), float(np.sqrt(1.0 + between / max(within, 1e-300)))
+
+
+def check_chains(
+    p: np.ndarray, remedy: str, what: str = "predicted probabilities", unit: float = 1.0
+) -> None:
+    """Warn if chains disagree on predictions (chains, draws, rows), whose range is about `unit`."""
+    if p.shape[1] < LEAST_DRAWS:
+        return
+    gap, r_hat = disagreement(p)
+    if gap > LARGEST_GAP * unit and r_hat > LARGEST_R_HAT:
+        who = "chains" if len(p) > 1 else "two halves of the chain"
+        size = f"{gap:.2f}" if gap > LARGEST_GAP else f"{gap:.2g}"
+        warn(
+            f"The {who} disagree: their {what} differ by {size} on average "
+            f"(R-hat {r_hat:.3g}). {remedy}",
+            ChainWarning,
+        )
+
+
+def judged(
+    traces: dict[str, np.ndarray], what: str, shown: np.ndarray, remedy: str
+) -> pd.DataFrame:
+    """Warn if chains disagree on predictions (chains, draws, rows), and return `table_of` them."""
+    unit = (
+        1.0 if what == "probability" else 4 * float(shown.mean() if what == "rate" else shown.std())
+    )
+    check_chains(shown, remedy, f"predicted {what.replace('ty', 'tie')}s", unit or np.inf)
+    return table_of(traces, what, shown)
+
+
+def check_truncation(active: float, size: int, who: str, option: str = "max_hyperplanes") -> None:
+    """Warn if so many active units fill a truncation of this size, which `option` sets."""
+    if active >= FULL * size:
+        warn(
+            f"The truncation is reached: {who} uses {active:.3g} of its {size} hyperplanes, and "
+            f"may need more. Raise {option}, to allow {max(2 * size, 20)} for example.",
+            TruncationWarning,
+        )

@@ -1,1 +1,0 @@
-"""PyMC step methods, and the analysis of a model that decides which of them apply."""

@@ -1,0 +1,39 @@
+"""A network for a quantity: iSHMs tell its high values from its low, and a linear head follows."""
+
+import numpy as np
+
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.quantity import is_skewed
+from pbdn_pymc.stacking.heads import Linear
+from pbdn_pymc.stacking.layers import forward
+from pbdn_pymc.stacking.stack import Network
+
+LOW_KNEE = 0.3
+"""The link of a positive target that is not skewed turns straight at this share of its mean."""
+
+RIDGE = 1e-3
+HEADROOM = 2.0
+"""Under a log link, the knee is this far above the log of a typical large target."""
+
+
+def headed(built: Network, family: Family, X: np.ndarray, target: np.ndarray) -> Network:
+    """Return a network whose heads can predict the family's mean (rows, outputs) on the rows X.
+
+    The built heads give probabilities. A quantity gets linear ones, by least squares.
+    """
+    if family.quantity == "probability":
+        return built
+    layers, positive = built.layers, family.least == 0
+    y, knee = target[:, 0], np.inf
+    if positive:
+        y = np.maximum(y, 0.0) + 0.01 * np.abs(y).mean() + 1e-100
+        large = np.log(y @ y / y.sum()) + np.log(y).std()  # the maximum would reveal one row
+        knee = float(large + HEADROOM if is_skewed(y) else np.log(LOW_KNEE * y.mean()))
+        y = np.minimum(np.log(y), knee) + np.maximum(y / np.exp(knee) - 1.0, 0.0)
+    heads = []
+    for hidden in forward(layers, X)[1:]:
+        centred = hidden - hidden.mean(axis=0)
+        gram = centred.T @ centred
+        weights = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-6), centred.T @ y)
+        heads.append(Linear(weights, y.mean() - hidden.mean(axis=0) @ weights, positive, knee))
+    return Network(tuple(layers), tuple(heads))

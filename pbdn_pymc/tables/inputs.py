@@ -1,0 +1,154 @@
+"""The whole way from a user's table to the numbers that a network reads."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from pbdn_pymc.alerts import warn
+from pbdn_pymc.numerics.rows import Matrix, dense
+from pbdn_pymc.tables.basis import Basis
+from pbdn_pymc.tables.documents import read_encoder, write_encoder
+from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.frames import Table
+from pbdn_pymc.tables.matrices import finite_matrix
+from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning, described, listed
+
+DESCRIPTION = "description"
+"""The name of the data container in which a submodel describes its inputs and its shape."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """How rows are read, in training and in prediction alike.
+
+    `read` gives *features*: finite numbers in the user's units, with a category as indicators.
+    Explanations work on those. `expand` then gives what the network itself takes.
+
+    Attributes
+    ----------
+    encoder : TableEncoder
+    given_names : tuple of str or None
+        The user's own names for the columns.
+    average : ndarray of shape (features,), or None
+        The mean of the training rows' features.
+    basis : Basis or None
+        The bend and the ramps of a deep network. Other networks take the features as they are.
+    """
+
+    encoder: TableEncoder
+    given_names: tuple[str, ...] | None = None
+    average: np.ndarray | None = None
+    basis: Basis | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of the user's columns."""
+        return len(self.encoder.sources or self.encoder.names)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the features."""
+        return (
+            self.encoder.names if self.encoder.sources else self.given_names or self.encoder.names
+        )
+
+    @cached_property
+    def by_name(self) -> bool:
+        """Whether a frame's columns are found by name. Those of an array go by position."""
+        made_up = TableEncoder.for_array(self.width).names
+        return self.given_names is not None or self.encoder.sources not in ((), made_up)
+
+    def read(self, X: Any) -> Matrix:
+        """Return the features (rows, features) of new rows, and warn of any that are unfamiliar."""
+        table = self.table(X)
+        matrix, findings = self.encoder.encode(table)
+        if findings:
+            warn(described(findings, table), UnfamiliarRowWarning)
+        return matrix
+
+    def unfamiliar(self, X: Any) -> pd.DataFrame:
+        """List the cells of new rows that are unlike the training data."""
+        table = self.table(X)
+        return listed(self.encoder.encode(table)[1], table)
+
+    def expand(self, features: Matrix, dtype: type = np.float64) -> np.ndarray:
+        """Return what the network takes (rows, inputs), for some rows of features."""
+        if self.basis is None:
+            return dense(features).astype(dtype, copy=False)
+        return self.basis.apply(features, dtype)
+
+    def table(self, X: Any) -> Table | Matrix:
+        """Return new rows in the form that the encoder was learned from."""
+        sources, bounds = list(self.encoder.sources), self.encoder.bounds
+        if table := Table.of(X):
+            if self.by_name and sources:
+                return table
+            X = table.to_pandas()
+            if self.by_name:
+                X = X.iloc[:, table.positions([name.strip() for name in self.names])]
+        elif not sources and np.ma.is_masked(X):
+            X = np.where(self._wide_enough(X).mask, bounds.middle if bounds else np.nan, X.data)
+        elif sources and not np.ma.is_masked(X) and _holds_objects(X):
+            X = pd.DataFrame(check_array(X, dtype=object, ensure_all_finite=False))
+        if not sources:
+            return self._wide_enough(finite_matrix(X))
+        if not (isinstance(X, pd.DataFrame) or np.ma.is_masked(X)):
+            X = finite_matrix(X)
+        frame = pd.DataFrame(self._wide_enough(X.toarray() if sparse.issparse(X) else X))
+        return Table(frame.set_axis(sources, axis=1))
+
+    def _wide_enough(self, X: Any) -> Any:
+        if X.shape[-1] != self.width:
+            raise ValueError(
+                f"X has {X.shape[-1]} features, but pbdn_pymc is expecting {self.width} features "
+                "as input, as in training."
+            )
+        return X
+
+    def to_document(self) -> dict[str, Any]:
+        """Return the same as dicts, lists and arrays."""
+        return write_encoder(self.encoder) | {
+            "given_names": self.given_names and list(self.given_names),
+            "average": self.average,
+            "basis": self.basis and asdict(self.basis),
+        }
+
+    def described(self, network: dict[str, Any]) -> np.ndarray:
+        """Return the bytes of a JSON text of these inputs and some facts about their network."""
+        text = json.dumps({"inputs": self.to_document()} | network, default=np.ndarray.tolist)
+        return np.frombuffer(text.encode(), np.int8).copy()
+
+    @classmethod
+    def from_document(cls, part: dict[str, Any]) -> Self:
+        """Undo `to_document`. An array may have become a list."""
+        names, average, basis = part["given_names"], part["average"], part["basis"]
+        if basis:
+            arrays = {name: np.asarray(values) for name, values in basis.items()}
+            basis = Basis(**arrays | {"ramp_feature": arrays["ramp_feature"].astype(int)})
+        average = None if average is None else np.asarray(average)
+        return cls(read_encoder(part), tuple(names) if names else None, average, basis)
+
+
+def _holds_objects(X: Any) -> bool:
+    return not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU"
+
+
+def named_inputs(names: Sequence[Any]) -> Inputs:
+    """Return inputs that take columns of numbers as they are, and find them in a frame by name."""
+    return Inputs(TableEncoder.for_array(len(names)), tuple(map(str, names)))
+
+
+def training_table(X: Any) -> tuple[Table | Matrix, tuple[str, ...] | None]:
+    """Return training rows as a table or a finite matrix, and the user's names for the columns."""
+    if np.ma.is_masked(X) and X.ndim == 2:  # masked cells need a table's gaps
+        return Table(pd.DataFrame(X, columns=TableEncoder.for_array(X.shape[1]).names)), None
+    if not (table := Table.of(X)):
+        return finite_matrix(X), None
+    return table, tuple(table.labels) if all(isinstance(n, str) for n in table.labels) else None
