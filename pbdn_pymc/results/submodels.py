@@ -73,7 +73,7 @@ class Submodel:
             link, quantity = probability, "probability"
         outputs, rows = self.description.get("architecture", {}).get("outputs", 1), self.training()
         inputs = replace(self.inputs, average=None if rows is None else rows.mean(axis=0))
-        return Fit(inputs, Linked(outputs, link, quantity), self.weights)
+        return Fit(inputs, Linked(outputs=outputs, link=link, quantity=quantity), self.weights)
 
     def training(self, model: Any = None) -> np.ndarray | None:
         """Return the features (rows, features) of the training rows, or else None.
