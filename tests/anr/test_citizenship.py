@@ -100,7 +100,7 @@ INTERRUPTED_OFTEN = """
 import signal
 import numpy as np
 from pbdn_pymc.anr.gradient import compiled_gradient
-from pbdn_pymc.threads import plain_interrupts
+from pbdn_pymc.backend.threads import plain_interrupts
 
 shapes = (50, 2), 50, 50, (), (), (), (2, 50), (50, 1), 50, 1
 gradient, arrays = compiled_gradient(0, 1, False), [np.ones(each, "float32") for each in shapes]
@@ -118,5 +118,6 @@ for index in range(1000):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+@pytest.mark.slow
 def test_an_interrupt_at_any_moment_of_a_gradient_does_not_crash_the_interpreter():
     assert subprocess.run([sys.executable, "-c", INTERRUPTED_OFTEN]).returncode == 0

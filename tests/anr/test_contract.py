@@ -13,6 +13,7 @@ Y = (X[:, 0] > 0).astype(int)
 
 
 @pytest.mark.parametrize("name", ["ANRRegressor", "ANRClassifier"])
+@pytest.mark.slow
 def test_check_estimator(name):
     results = check_estimator(getattr(pb, name)(epochs=40), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
@@ -45,7 +46,7 @@ def test_a_bad_option_is_named(options, message):
 @pytest.mark.parametrize(
     ("name", "inputs", "y", "message"),
     [
-        ("ANRRegressor", np.where(X > 1, np.nan, X), Y, "X contains NaN at row"),
+        ("ANRRegressor", np.where(X > 1, np.nan, X), Y, "X contains NaN or a masked cell at row"),
         ("ANRRegressor", X, ["a"] * 40, "needs numbers in y"),
         ("ANRClassifier", X, X[:, 0], "y is continuous"),
         ("ANRClassifier", X, Y * 0, "only one class"),

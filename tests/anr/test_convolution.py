@@ -44,6 +44,7 @@ def test_forward_pass_matches_the_reference(shape):
 
 
 @pytest.mark.parametrize("shape", [(8, 8, 1), (7, 5, 2)])
+@pytest.mark.slow
 def test_compiled_gradient_matches_differences_of_the_reference(shape):
     images, codes, layers = problem(shape)
     n_rows, scale, step, weights = 40, 0.5, 1e-6, np.array([0.2, 1, 0.5, 2.3], np.float32)
@@ -64,6 +65,7 @@ def test_compiled_gradient_matches_differences_of_the_reference(shape):
         assert (slope * direction).sum() == pytest.approx(rise / (2 * step), rel=1e-3, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_filters_grow_to_tell_strokes_apart():
     rng = np.random.default_rng(0)
     images, y = rng.normal(0, 0.2, size=(500, 8, 8)), rng.integers(4, size=500)

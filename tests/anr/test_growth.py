@@ -27,6 +27,7 @@ def fit(X=X, y=Y, **options):
 
 
 @pytest.mark.parametrize("n_rows", [200, 3000])
+@pytest.mark.slow
 def test_defaults_grow_a_network_that_nears_the_noise(n_rows):
     model = pb.ANRRegressor(random_state=0).fit(*waves(n_rows))
     assert 5 < model.widths_[0] < 50
@@ -46,6 +47,7 @@ def test_the_default_gamma_ignores_the_units_of_the_data():
 
 
 @pytest.mark.parametrize("n_rows", [200, 3000])
+@pytest.mark.slow
 def test_the_defaults_buy_almost_nothing_on_noise(n_rows):
     rng = np.random.default_rng(0)
     inputs, noise = rng.normal(size=(2 * n_rows, 5)), rng.normal(size=2 * n_rows)

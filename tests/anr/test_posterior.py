@@ -12,6 +12,7 @@ Y = 500 + 10 * np.abs(X[:, 0] - 100) + RNG.normal(0, 5, size=120)
 OPTIONS = {"widths": (4,), "rule": "fixed", "weight_scale": 1, "random_state": 0}
 
 
+@pytest.mark.slow
 def test_sampling_recovers_the_noise_and_the_curve_in_the_users_units():
     regressor = pb.ANRRegressor(**OPTIONS).fit(X, Y)
     quiet = {"random_seed": 0, "progressbar": False}
@@ -22,7 +23,9 @@ def test_sampling_recovers_the_noise_and_the_curve_in_the_users_units():
             150, tune=150, chains=1, step=step, compute_convergence_checks=False, **quiet
         )
         pm.set_data({"X": [[94.0], [108.0]]})
-        draws = pm.sample_posterior_predictive(idata, predictions=True, **quiet).predictions["y"]
+        draws = pm.sample_posterior_predictive(
+            idata, predictions=True, compile_kwargs={"mode": "FAST_COMPILE"}, **quiet
+        ).predictions["y"]
 
     np.testing.assert_array_equal(start["weights_0"], regressor.network_.layers.weights[0])
     assert 4 < idata.posterior["sigma"].mean() < 6

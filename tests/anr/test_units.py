@@ -5,9 +5,9 @@ import copy
 import numpy as np
 import pytest
 
+from pbdn_pymc.anr.descent import LayerDescent
 from pbdn_pymc.anr.rows import Batch
 from pbdn_pymc.anr.units import paying_units, random_layers, random_units
-from pbdn_pymc.ishm.descent import Descent
 
 SHAPE, ONES = (6, 5, 2), np.ones(300)
 
@@ -24,7 +24,7 @@ def corner(array, like):
 def test_growing_leaves_the_function_and_the_optimiser_intact(index):
     rng = np.random.default_rng(0)
     images = rng.standard_normal((20, *SHAPE), np.float32)
-    adam = Descent.at(random_layers(SHAPE, (3, 4, 8, 6, 2), 2, rng))
+    adam = LayerDescent.at(random_layers(SHAPE, (3, 4, 8, 6, 2), 2, rng))
     for _ in range(3):
         adam.step(random_slopes(adam.layers, rng), 0.01)
     old = copy.deepcopy(adam)
@@ -43,7 +43,7 @@ def test_growing_leaves_the_function_and_the_optimiser_intact(index):
 
 def test_adam_matches_the_textbook_update():
     rng = np.random.default_rng(0)
-    adam = Descent.at(random_layers((3,), (4, 1), 0, rng))
+    adam = LayerDescent.at(random_layers((3,), (4, 1), 0, rng))
     value, first, second = adam.layers.weights[0].astype(float), 0, 0
     for step in range(1, 6):
         slopes = random_slopes(adam.layers, rng)

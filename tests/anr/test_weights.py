@@ -17,6 +17,7 @@ def loss(inputs, labels, **given):
     return log_loss(Y[150:], model.predict_proba(X[150:]))
 
 
+@pytest.mark.slow
 def test_copies_and_grouped_noisy_copies_do_no_harm():
     once, noisy = loss(X[:150], Y[:150]), X[COPIES] + RNG.normal(0, 0.01, (450, 5))
     assert loss(X[COPIES], Y[COPIES]) == pytest.approx(once)

@@ -139,14 +139,17 @@ def importance_score(case, draws):
     return np.abs((batches.mean(axis=0) - exact) / np.hypot(stats.sem(batches), exact_error)).max()
 
 
+@pytest.mark.slow
 def test_the_step_keeps_the_joint_prior(case):
     assert geweke_score(case, 400) < LIMIT
 
 
+@pytest.mark.slow
 def test_the_step_agrees_with_importance_sampling(case):
     assert importance_score(case, 2000) < LIMIT
 
 
+@pytest.mark.slow
 def test_both_tests_reject_a_wrong_step(case, wrong):
     wrong()
     assert geweke_score(case, 200) > LIMIT

@@ -3,10 +3,10 @@
 import numpy as np
 import pymc as pm
 import pytest
-from pbdn_pymc.network.joint import outputs_of
 
 from pbdn_pymc.deep.architecture import SHIFT, Architecture
 from pbdn_pymc.deep.declaration import declare_network
+from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.deep.kernels import trajectory
 from pbdn_pymc.deep.move import NetworkMove, State
 
@@ -19,7 +19,8 @@ def test_the_float32_pass_agrees_with_float64(architecture, n_rows):
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(4, architecture.n_weights)) * [[0.01], [0.3], [1], [4]]
     X = rng.normal(size=(n_rows, architecture.n_inputs))
-    fast, exact = (outputs_of(architecture, weights, X, bulk) for bulk in (True, False))
+    draws = NetworkDraws(architecture, weights[None], {}, {})
+    fast, exact = draws.evaluate(X.astype(np.float32)), draws.evaluate(X)
     assert (np.abs(fast - exact) < 2e-6 * np.abs(exact).max(axis=(0, 2), keepdims=True)).all()
 
 

@@ -7,12 +7,12 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from pbdn_pymc.network.joint import outputs_of
 from pymc.sampling.mcmc import assign_step_methods
 from scipy import stats
 
 import pbdn_pymc as pb
 from pbdn_pymc.backend.pymc_internals import run_chain
+from pbdn_pymc.deep.draws import NetworkDraws
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(150, 3))
@@ -42,6 +42,7 @@ def fitted():
     return model, idata
 
 
+@pytest.mark.slow
 def test_a_bare_sample_finds_the_curve_the_effects_and_the_relevant_features(fitted):
     model, idata = fitted
     mean = idata.posterior.to_dataset().mean(["chain", "draw"])
@@ -55,6 +56,7 @@ def test_a_bare_sample_finds_the_curve_the_effects_and_the_relevant_features(fit
     assert pb.diagnostics(idata)["r_hat"].notna().any()
 
 
+@pytest.mark.slow
 def test_predictions_likelihoods_and_interventions(fitted):
     model, idata = fitted
     few, new = (
@@ -74,11 +76,14 @@ def test_predictions_likelihoods_and_interventions(fitted):
     assert set(assigned(fixed)) == {"NUTS"}
 
 
+@pytest.mark.slow
 def test_prior_draws_are_of_about_the_size_of_a_standardised_outcome():
+    """The expected quantiles, and the spread of their logs, are from 30 seeds of NumPy draws."""
+    expected, spread = np.array([1.16, 7.28, 19.8]), np.array([0.019, 0.045, 0.095])
     with pm.Model():
-        f = pm.draw(pb.pbdn("f", X[:20]), 400, random_seed=0, **PYTHON)
-    assert 0.5 < np.median(np.abs(f)) < 3
-    assert np.quantile(np.abs(f), 0.99) < 50
+        f = pm.draw(pb.pbdn("f", X[:20]), 1500, random_seed=0, **PYTHON)
+    found = np.quantile(np.abs(f), [0.5, 0.95, 0.99])
+    assert (np.abs(np.log(found / expected)) < 4 * spread).all(), found
 
 
 def gamma(f):
@@ -105,9 +110,9 @@ def test_the_step_learns_a_curve_under_the_models_own_likelihood(observe):
     assert set(assigned(model)) == {"NetworkStep"}
     step = pb.NetworkStep(model=model, leapfrogs=20, trajectories=1)
     values, _ = run_chain(model, step, model.initial_point(), draws=30, tune=70, seed=0)
-    architecture = step.sites[0].architecture
+    architecture = step.networks[0].site.architecture
     weights = values["f::raw"] * architecture.spreads(values["f::log_scale"])
-    f = outputs_of(architecture, weights, X, bulk=False)[0].mean(axis=0)
+    f = NetworkDraws(architecture, weights[None], {}, {}).evaluate(X)[0].mean(axis=0)
     assert np.median(np.abs(f - TRUTH)) < 0.15
 
 
@@ -132,6 +137,7 @@ def test_an_ishm_under_another_likelihood_gets_the_same_step():
     }
 
 
+@pytest.mark.slow
 def test_a_step_gives_the_same_draws_when_reused_or_unpickled_in_float32():
     with pytensor.config.change_flags(floatX="float32"):
         model = pb.pbdn_model(X, Y > 0, likelihood="bernoulli", **SMALL)
@@ -147,6 +153,7 @@ def test_a_step_gives_the_same_draws_when_reused_or_unpickled_in_float32():
 
 
 @pytest.mark.filterwarnings("ignore:The optimizer did not converge")
+@pytest.mark.slow
 def test_pymcs_own_optimiser_fits_the_declared_model():
     with pb.pbdn_model(X, 100 + 20 * Y, widths=(4,)):
         options = {"jitter": False, "return_inferencedata": True, "progressbar": False}
@@ -155,6 +162,7 @@ def test_pymcs_own_optimiser_fits_the_declared_model():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # nutpie's, about its own settings
+@pytest.mark.slow
 def test_advi_and_nutpie_fit_counts_with_an_exposure():
     exposure = np.tile([0.1, 10.0], 75)
     counts = np.random.default_rng(2).poisson(exposure * np.exp(1 + 0.5 * X[:, 1]))
@@ -172,11 +180,12 @@ def test_advi_and_nutpie_fit_counts_with_an_exposure():
     ("options", "message"),
     [
         ({"likelihood": "gamma"}, "likelihood must be one of"),
-        ({"likelihood": "poisson"}, "whole numbers from 0"),
+        ({"likelihood": "poisson", "y": SITE - 1}, "for values from 0, but y is -1"),
+        ({"likelihood": "poisson", "y": SITE + 0.5}, "whole numbers"),
         ({"likelihood": "bernoulli", "y": SITE}, "only 0 and 1, but it holds 2"),
         ({"y": Y[:5]}, "X has 150 rows"),
         ({"y": np.ma.masked_less(Y, 0)}, "y is missing|masked"),
-        ({"exposure": np.ones(150)}, "needs a likelihood for counts"),
+        ({"exposure": np.ones(150)}, "exposure is for counts"),
         ({"depth": 0}, "depth must be"),
         ({"widths": ()}, "at least one layer"),
     ],

@@ -10,7 +10,6 @@ import pbdn_pymc as pb
 from pbdn_pymc.stacking.layers import inputs_of
 
 X, y = make_moons(200, noise=0.15, random_state=0)
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def quick(inference="gibbs", **options):
@@ -104,6 +103,7 @@ def awkward(kind):
 
 @pytest.mark.parametrize("inference", ["gibbs", "map", "sgd"])
 @pytest.mark.parametrize("kind", ["separable", "constant", "duplicate", "wide", "scales", "offset"])
+@pytest.mark.slow
 def test_awkward_tables_fit(kind, inference):
     table, labels = awkward(kind)
     model = quick(inference, depth=2 if inference == "gibbs" else 1).fit(table[:40], labels[:40])

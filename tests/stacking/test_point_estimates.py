@@ -196,6 +196,7 @@ def test_storage_does_not_change_the_fit(tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
     monkeypatch.setattr(batches, "HELD_CELLS", 2**17)

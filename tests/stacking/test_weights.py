@@ -13,8 +13,6 @@ from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.stacking.trainer import Task
 from pbdn_pymc.tables.training import Training
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
 
 def coin(heads, tails):
     """Exact draws of an iSHM that is a coin with a uniform prior, after these tosses."""
@@ -52,6 +50,7 @@ def test_the_loo_criterion_is_near_the_loss_on_new_rows_and_above_the_training_l
 
 
 @pytest.mark.parametrize("refine", [False, True])
+@pytest.mark.slow
 def test_class_weights_move_the_odds_as_the_same_row_weights_do(refine):
     X, y = noisy(300, 2)
     options = {
@@ -70,6 +69,7 @@ def test_class_weights_move_the_odds_as_the_same_row_weights_do(refine):
         assert np.median(shift) == pytest.approx(np.log(4), abs=0.4)
 
 
+@pytest.mark.slow
 def test_copies_change_nothing_and_grouped_noisy_copies_little():
     (X, y), (new_X, new_y) = noisy(120, 3), noisy(3000, 4)
     model = pb.PBDNClassifier(draws=40, tune=40, random_state=0)
@@ -84,7 +84,7 @@ def test_copies_change_nothing_and_grouped_noisy_copies_little():
 def test_a_sample_keeps_rare_classes_and_the_proportions_of_common_ones():
     y = np.repeat([0, 1, 2, 3], [60_000, 30_000, 400, 7])
     places = np.arange(len(y))
-    rows = Training(places[:, None], y, places / 10, places, None)
+    rows = Training(places[:, None], y, places / 10, places)
     sample = subsample(rows, 1000, np.random.default_rng(0))
     assert np.bincount(sample.y).tolist() == [663, 331, 50, 7]
     kept = sample.matrix[:, 0]

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pbdn_pymc.estimators.inputs import TableEstimator
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 
+from pbdn_pymc.estimators.preparing import prepare
 from pbdn_pymc.numerics.rows import dense
+from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.holdout import held_out
 from pbdn_pymc.tables.repeats import MOST_SPREAD
 from pbdn_pymc.tables.roles import ColumnWarning
@@ -24,13 +24,8 @@ SURVIVED = RNG.logistic(size=2000) < KINDS[:, 0] - 1
 FIVES = np.arange(300).repeat(5)
 
 
-class Classifier(ClassifierMixin, TableEstimator):
-    def fit(self):
-        raise NotImplementedError
-
-
-def rows(*args, **options):
-    return Classifier()._training(*args, **options)
+def rows(*args, exposure=None, **options):
+    return prepare(*args, extras={"exposure": exposure}, classify=True, **options).rows
 
 
 def assert_same(first, second):
@@ -93,9 +88,7 @@ def test_idle_rows_do_not_change_what_fractional_weights_give_the_rest():
 def test_a_category_that_only_one_heavy_row_has_gets_a_feature():
     cells, y = customers(1, 1600, 2)
     frame = pd.DataFrame(cells).assign(status=np.where(cells[:, 0] > 0, "active", "idle"))
-    model = Classifier()
-    model._training(frame, y)
-    assert "status=idle" in model.encoder_.names
+    assert "status=idle" in prepare(frame, y, classify=True).inputs.encoder.names
 
 
 def test_a_few_heavy_measured_rows_take_nothing_from_a_table_of_categories():
@@ -164,12 +157,13 @@ def test_class_weights_are_fractional_sample_weights_and_can_balance():
 
 
 def test_a_class_without_weight_is_dropped_and_a_kept_encoder_gives_the_same_rows():
-    model, y = Classifier(), np.r_[["odd"], np.where(Y[1:], "yes", "no")]
-    first = model._training(mixed_frame(X), y, y != "odd")
-    assert model.classes_.tolist() == ["no", "yes"]
-    assert_same(model._training(mixed_frame(X), y, y != "odd", refit=False), first)
+    y = np.r_[["odd"], np.where(Y[1:], "yes", "no")]
+    inputs, target, first = prepare(mixed_frame(X), y, y != "odd", classify=True)
+    earlier = Fit(inputs, family=None, weights=None, target=target)
+    assert target.labels.tolist() == ["no", "yes"]
+    assert_same(rows(mixed_frame(X), y, y != "odd", earlier=earlier), first)
     with pytest.raises(ValueError, match="'odd', which is not in classes_"):
-        model._training(mixed_frame(X), y, refit=False)
+        rows(mixed_frame(X), y, earlier=earlier)
 
 
 @pytest.mark.parametrize(

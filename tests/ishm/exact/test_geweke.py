@@ -7,8 +7,8 @@ prior if the sampler is right. Chains start from exact draws, so their means are
 import numpy as np
 import pymc as pm
 import pytest
-from exact import tiny, wrong
-from exact.cases import CASES
+from ishm.exact import tiny, wrong
+from ishm.exact.cases import CASES
 from scipy import stats
 
 import pbdn_pymc as pb
@@ -83,6 +83,7 @@ def score_of(name, **options):
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.weights is None])
+@pytest.mark.slow
 def test_the_sweep_keeps_the_joint_prior(name):
     assert score_of(name) < tiny.LIMIT
 
@@ -122,6 +123,7 @@ def test_the_sweep_for_wide_data_keeps_the_joint_prior(monkeypatch):
         ("groups", wrong.backward_ridge),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_sweep_is_rejected(name, mistake, monkeypatch):
     advance = whole_sweep(CASES[name])
     mistake(monkeypatch)
@@ -129,6 +131,7 @@ def test_a_wrong_sweep_is_rejected(name, mistake, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [pb.PolyaGammaStep, pb.CRTStep])
+@pytest.mark.slow
 def test_a_step_beside_another_sampler_keeps_the_joint_prior(kind):
     case = CASES["plain"]
     with case.model() as model:

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 numba.njit(lambda: np.ones(1))()  # numba has returned an array before our package is imported
-from pbdn_pymc.kernels.convolution import convolve_pool
+from pbdn_pymc.anr.convolution import convolve_pool
 
 images, filters = np.ones((8, 8, 8, 1), np.float32), np.ones((3, 3, 1, 4), np.float32)
 not_a_kernel = numba.njit(lambda: (np.ones(5000), np.ones(5000)))  # as PyTensor's functions are
@@ -35,6 +35,7 @@ for call in (lambda: convolve_pool(images, filters), not_a_kernel):
 """
 
 
+@pytest.mark.slow
 def test_every_interrupt_of_compiled_code_is_a_keyboard_interrupt():
     subprocess.run([sys.executable, "-c", INTERRUPTED_OFTEN], check=True, timeout=300)
 
@@ -59,7 +60,7 @@ def test_an_interrupt_inside_a_finaliser_still_stops_the_job(pauses):
 
 
 def test_turning_the_compiler_off_gives_an_error_that_names_the_setting():
-    command = [sys.executable, "-c", "import pbdn_pymc.kernels.rates"]
+    command = [sys.executable, "-c", "import pbdn_pymc.ishm.kernels.rates"]
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     assert (
         b"Unset NUMBA_DISABLE_JIT"

@@ -73,19 +73,18 @@ def test_competence_is_shown_the_model_and_the_variables_without_a_step():
     assert seen == [(model, {y})] and being_assigned() is None
 
 
-def counted(**options):
+def counted():
     with pm.Model() as model:
         pm.Normal("x", pm.Data("centre", [0.0]))
         step = Counting(model.value_vars)
-    return run_chain(model, step, {"x": np.zeros(2)}, draws=3, tune=4, seed=0, **options)
+    return run_chain(model, step, {"x": np.zeros(2)}, draws=3, tune=4, seed=0)
 
 
 def test_a_chain_of_any_shape_runs_quietly_without_compiling(monkeypatch, caplog):
     monkeypatch.setattr(pytensor, "function", lambda *_, **__: pytest.fail("PyMC compiled"))
-    calls = []
     with caplog.at_level(logging.INFO, "pymc"):
-        values, stats = counted(advance=lambda: calls.append(1))
-    assert values["x"].tolist() == [[5, 5], [6, 6], [7, 7]] and len(calls) == 7
+        values, stats = counted()
+    assert values["x"].tolist() == [[5, 5], [6, 6], [7, 7]]
     assert stats["tuning"].tolist() == [False] * 3 and not caplog.messages
 
 
@@ -107,12 +106,13 @@ def test_an_interrupt_anywhere_in_the_loop_propagates(owner, method, after, monk
         counted()
 
 
-def test_another_error_is_not_taken_for_an_interrupt():
-    def fail():
+def test_another_error_is_not_taken_for_an_interrupt(monkeypatch):
+    def fail(*_):
         raise ValueError("Not enough samples to build a trace.")
 
+    monkeypatch.setattr(Counting, "step", fail)
     with pytest.raises(ValueError, match="Not enough samples"):
-        counted(advance=fail)
+        counted()
 
 
 def test_a_chain_can_run_while_an_earlier_interrupt_is_handled():

@@ -101,7 +101,11 @@ def test_a_weight_counts_a_row_so_many_times():
 def test_the_pointwise_log_likelihood(fitted):
     model, result = fitted
     found = pm.compute_log_likelihood(
-        result, model=model, extend_inferencedata=False, progressbar=False
+        result,
+        model=model,
+        extend_inferencedata=False,
+        progressbar=False,
+        compile_kwargs=UNCOMPILED,
     )
     p = probabilities(result.posterior, X)
     np.testing.assert_allclose(np.exp(found["y"]), np.where(y, p, 1 - p), atol=1e-9)
@@ -129,6 +133,7 @@ def test_the_prior_predictive_follows_the_drawn_weights():
     assert abs((labels - p).sum()) < 4 * np.sqrt((p * (1 - p)).sum())
 
 
+@pytest.mark.slow
 def test_a_bare_find_map_classifies_as_well_as_gibbs(fitted):
     with pb.ishm_model(X, y):
         found = pm.find_MAP(jitter=False, return_inferencedata=True, progressbar=False).posterior
@@ -137,6 +142,7 @@ def test_a_bare_find_map_classifies_as_well_as_gibbs(fitted):
     assert len(np.unique(np.sign(normals), axis=0)) >= 3
 
 
+@pytest.mark.slow
 def test_advi_fits():
     with pb.ishm_model(X, y, max_hyperplanes=6):
         optimiser = pm.adam(learning_rate=0.03)
@@ -151,8 +157,11 @@ def test_advi_fits():
         (lambda: pb.ishm_model(X, y * 0.7), "only 0 and 1.*0.7"),
         (lambda: pb.ishm_model(X, y[1:]), "200 rows"),
         (lambda: pb.ishm_model(X[:, 0], y), r"\(rows, features\)"),
-        (lambda: pb.ishm_model(np.where(X > 1, np.nan, X), y), "finite"),
-        (lambda: pb.ishm_model(np.ma.masked_greater(X, 1), y), r"X\[\d+, \d\] is masked"),
+        (lambda: pb.ishm_model(np.where(X > 1, np.nan, X), y), r"NaN .* at row \d+, column \d"),
+        (
+            lambda: pb.ishm_model(np.ma.masked_greater(X, 1), y),
+            r"masked cell at row \d+, column \d",
+        ),
         (lambda: pb.ishm_model(X, np.ma.array(y, mask=np.arange(200) < 3)), "3 masked labels"),
         (lambda: pb.ishm_model(X, y, weights=-y), "weights must be finite and at least 0"),
         (lambda: pb.ishm_model(X, y, weights=[1, 2]), "weights has shape"),

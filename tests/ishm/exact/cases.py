@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pymc as pm
-from exact import tiny
+from ishm.exact import tiny
 from scipy import stats
 
 import pbdn_pymc as pb

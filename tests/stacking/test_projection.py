@@ -11,8 +11,7 @@ from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.stacking.head_losses import CrossEntropy, Deviance
 from pbdn_pymc.stacking.heads import Linear, NoisyOr
 from pbdn_pymc.stacking.layers import Layer
-from pbdn_pymc.stacking.projection import project
-from pbdn_pymc.stacking.refitting import Objective, project_machine
+from pbdn_pymc.stacking.refitting import Objective, project_machine, refit
 from pbdn_pymc.stacking.stack import Network
 
 X = np.random.default_rng(0).normal(size=(400, 2)) * [10, 0.1] + [500, 0]
@@ -64,7 +63,7 @@ def test_the_gradient_is_the_slope_of_the_loss(head):
 def test_a_disturbed_network_returns_to_the_predictions_of_the_original(head):
     start, target = network(head, 0.3), network(head).mean(X)
     before, after = (
-        np.abs(each.mean(X) - target).mean() for each in (start, project(start, X, target, WEIGHTS))
+        np.abs(each.mean(X) - target).mean() for each in (start, refit(start, X, target, WEIGHTS))
     )
     assert after < before / 5
 

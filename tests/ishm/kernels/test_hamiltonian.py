@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from exact import tiny
-from exact.cases import CASES
+from ishm.exact import tiny
+from ishm.exact.cases import CASES
 
 import pbdn_pymc as pb
 from pbdn_pymc.ishm.kernels.design import TILE_ROWS
@@ -16,6 +16,7 @@ UNCOMPILED = {"mode": "FAST_COMPILE"}
 @pytest.mark.parametrize(
     "name", ["plain", "repeated_trials", "fractional_weights", "survival", "negative_binomial"]
 )
+@pytest.mark.slow
 def test_the_density_and_its_gradient_are_pytensors(name):
     model, rng = CASES[name].model(), np.random.default_rng(0)
     step = pb.Gibbs(model=model, rng=0)

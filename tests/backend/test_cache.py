@@ -26,15 +26,16 @@ def printed(code, folder, **variables):
 
 FLOOR = """
 import math
-from pbdn_pymc.kernels.chain import weight
+from pbdn_pymc.ishm.kernels.chain import weight
 
 print(round(math.log(weight(-1e3))), sum(weight.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.slow
 def test_a_change_to_an_imported_kernel_file_is_noticed(installed):
     assert [printed(FLOOR, installed.parent) for _ in range(2)] == ["-300 0\n", "-300 1\n"]
-    source = installed / "kernels" / "elementary.py"
+    source = installed / "numerics" / "elementary.py"
     source.write_text(source.read_text().replace("LOG_FLOOR = -300.0", "LOG_FLOOR = -200.0"))
     assert printed(FLOOR, installed.parent) == "-200 0\n"
 
@@ -42,7 +43,7 @@ def test_a_change_to_an_imported_kernel_file_is_noticed(installed):
 SAMPLE = """
 import numpy as np
 import pbdn_pymc as pb
-from pbdn_pymc.sampling.ishm_chain import sample_chain
+from pbdn_pymc.ishm.chain import sample_chain
 
 X, y = pb.two_spirals(300, 0)
 X, rng = np.hstack([X / 5, np.sin(X), np.cos(X)]), np.random.default_rng(0)
@@ -51,10 +52,11 @@ print(draws.beta.tolist())
 """
 
 
+@pytest.mark.slow
 def test_with_only_a_temporary_folder_a_fit_gives_the_draws_of_cached_kernels(installed, capsys):
     exec(SAMPLE, {})
     root = installed.parent
-    for folder in [installed, *filter(Path.is_dir, list(installed.iterdir()))]:
+    for folder in [installed, *filter(Path.is_dir, list(installed.rglob("*")))]:
         (folder / "__pycache__").touch()  # a file in the folder's place stops even root
     (root / "home").touch()
     (root / "temporary").mkdir()
@@ -66,8 +68,8 @@ def test_with_only_a_temporary_folder_a_fit_gives_the_draws_of_cached_kernels(in
 SHARED = """
 import numpy as np
 from numba import njit
-from pbdn_pymc.kernels.design import combine
-from pbdn_pymc.kernels.jit import kernel
+from pbdn_pymc.ishm.kernels.design import combine
+from pbdn_pymc.backend.jit import kernel
 
 def twice(vectors, weights, out):
     combine(vectors, weights, 0, out)
@@ -79,6 +81,7 @@ for compiled in (kernel, njit):
 """
 
 
+@pytest.mark.slow
 def test_other_numba_code_can_call_what_a_kernel_has_just_compiled(tmp_path):
     (tmp_path / "shared.py").write_text(SHARED)
     assert printed("import shared", tmp_path) == "432.0\n432.0\n"

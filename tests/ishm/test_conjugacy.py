@@ -2,7 +2,7 @@
 
 import pymc as pm
 import pytest
-from model.small_ishm import EVERYTHING, X, sample, small, y
+from ishm.small_ishm import EVERYTHING, X, sample, small, y
 
 import pbdn_pymc as pb
 from pbdn_pymc.ishm.conjugacy import find_sites

@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
-from exact import tiny, wrong
-from exact.cases import CASES
+from ishm.exact import tiny, wrong
+from ishm.exact.cases import CASES
 from scipy.stats import ks_2samp
 
 import pbdn_pymc as pb
@@ -40,6 +40,7 @@ def sample(draws=4000, **options):
 @pytest.mark.parametrize(
     "name", [name for name in CASES if not name.startswith(("large", "heavy"))]
 )
+@pytest.mark.slow
 def test_a_bare_sample_is_exact(name):
     with CASES[name].model():
         result = sample(1500 if CASES[name].grouped else 4000)
@@ -62,6 +63,7 @@ def test_a_bare_sample_is_exact(name):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_each_sweep_is_exact_on_its_own(name, options):
     with CASES[name].model():
         result = sample(step=pb.Gibbs(**options))
@@ -80,6 +82,7 @@ def test_each_sweep_is_exact_on_its_own(name, options):
         ("groups", wrong.single_events),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_sweep_is_rejected(name, mistake, monkeypatch):
     mistake(monkeypatch)
     with CASES[name].model():
@@ -87,6 +90,7 @@ def test_a_wrong_sweep_is_rejected(name, mistake, monkeypatch):
     assert worst_score(name, result.posterior) > tiny.LIMIT
 
 
+@pytest.mark.slow
 def test_a_potential_is_not_ignored():
     """Gibbs keeps the hyperplanes, and NUTS takes the weights that the potential reads."""
     with CASES["plain"].model() as model:
@@ -97,6 +101,7 @@ def test_a_potential_is_not_ignored():
     assert worst_score("plain", posterior, penalty) < tiny.LIMIT < worst_score("plain", posterior)
 
 
+@pytest.mark.slow
 def test_the_declared_density_is_exact_under_nuts():
     with CASES["fractional_weights"].model():
         result = sample(600, step=pm.NUTS(target_accept=0.9))

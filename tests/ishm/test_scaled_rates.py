@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from model.small_ishm import X, sample, y
+from ishm.small_ishm import X, sample, y
 
 import pbdn_pymc as pb
 from pbdn_pymc.ishm.held_rate import HeldRate
@@ -21,7 +21,7 @@ def test_large_counts_are_fitted(size, alpha):
             pm.NegativeBinomial("y", mu=rate, alpha=alpha, observed=counts)
         else:
             pm.Poisson("y", rate, observed=rng.poisson(mean))
-        fitted = find_submodel(sample(100, tune=300)).outputs(X).mean(axis=(0, 1))[:, 0]
+        fitted = find_submodel(sample(100, tune=300)).weights.evaluate(X)[0].mean(axis=0)
     assert np.abs(np.log(fitted / mean)).mean() < (0.08 if alpha else 0.015)
 
 
@@ -73,6 +73,7 @@ def test_the_ridge_move_frees_an_intercept():
     assert 0.35 < np.std(trace) < 0.65 and np.corrcoef(trace[1:], trace[:-1])[0, 1] < 0.7
 
 
+@pytest.mark.slow
 def test_a_sampler_that_holds_the_ishm_fixed_gets_the_kernels_rate():
     with pm.Model() as model:
         rate = pb.ishm("", X, max_hyperplanes=4) * pm.math.exp(shift := pm.Normal("shift"))

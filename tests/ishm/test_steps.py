@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
-from model.small_ishm import EVERYTHING, X, sample, small, y
+from ishm.small_ishm import EVERYTHING, X, sample, small, y
 from pymc.step_methods.state import equal_dataclass_values
 
 import pbdn_pymc as pb
@@ -36,6 +36,7 @@ def test_the_spelled_out_sweep_is_the_automatic_one(reference):
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_two_cores_give_the_draws_of_one(reference, start):
     posterior = sample(model=small(), cores=2, mp_ctx=start).posterior
     for name in EVERYTHING:
@@ -112,6 +113,7 @@ for index in range(1000):
 """
 
 
+@pytest.mark.slow
 def test_an_interrupt_at_any_moment_does_not_crash_the_interpreter():
     assert subprocess.run([sys.executable, "-c", INTERRUPTED_OFTEN]).returncode == 0
 
@@ -188,12 +190,14 @@ assert list(idata.sample_stats) == ["active_hyperplanes"]
 """
 
 
+@pytest.mark.slow
 def test_a_model_unpickled_in_a_new_process_gets_gibbs():
     subprocess.run([sys.executable, "-c", UNPICKLED], input=cloudpickle.dumps(small()), check=True)
 
 
 # A divergent warm-up step of NUTS can overflow float32, and PyMC then rejects it.
 @pytest.mark.filterwarnings("ignore:overflow encountered in dot:RuntimeWarning")
+@pytest.mark.slow
 def test_single_precision():
     options = {"prior": pb.Prior(), "max_hyperplanes": 7, "draws": 5, "tune": 5}
     with pytensor.config.change_flags(floatX="float32"):

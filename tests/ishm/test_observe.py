@@ -3,11 +3,10 @@
 import numpy as np
 import pymc as pm
 import pytest
-from pbdn_pymc.model.outcomes import Outcomes
-from pbdn_pymc.network.joint_heads import JointHead
 
 import pbdn_pymc as pb
 from pbdn_pymc.outcomes.declaration import declare_outcomes
+from pbdn_pymc.outcomes.normal import CensoredNormal
 
 X = np.random.default_rng(0).normal(size=(6, 2))
 WEIGHTS = np.array([3.0, 0.5, 0.0, 1.0, 2.0, 7.0])
@@ -31,7 +30,7 @@ def deep(likelihood):
 def censored(y):
     with pm.Model() as model:
         f = pb.pbdn("f", X, widths=[2], outputs=1)
-        declare_outcomes(f, Outcomes(JointHead("normal", floor=0.0), y, None, WEIGHTS))
+        declare_outcomes(CensoredNormal(), f, y, {}, WEIGHTS, {})
     return model
 
 
@@ -50,6 +49,7 @@ def density(model):
         (censored, float),
     ],
 )
+@pytest.mark.slow
 def test_the_weights_count_the_new_outcomes(declare, dtype):
     old, new = declare(OLD.astype(dtype)), declare(NEW.astype(dtype))
     observed = pm.observe(old, {"y": NEW.astype(dtype)})
