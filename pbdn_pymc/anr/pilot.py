@@ -33,7 +33,7 @@ OVERFIT = 1.15
 """A narrower prior is worth trying if the held-out loss is this many times the training loss."""
 
 NARROWER_GAIN = 0.03
-"""It is kept if it cuts the held-out loss by this share. Smaller changes are mostly chance."""
+"""A narrower prior is kept if it cuts the held-out loss by this share. Less is mostly chance."""
 
 
 class Fold(NamedTuple):

@@ -6,10 +6,10 @@ LEAST_GAIN = 0.005
 """However many rows there are, a unit must cut the loss by this share."""
 
 COUNTED_WEIGHTS = 100
-"""A unit's further weights are free. All its pixels would price it above the whole loss."""
+"""A unit pays for at most this many weights, or one that reads an image could never pay."""
 
 MOST_GAIN = 0.1
-"""The share stops here. Otherwise a table of few rows would have room for one unit only."""
+"""The price is at most this share of the loss, or a short table would get only one unit."""
 
 
 def unit_price(noise: float, layers: Layers, n_rows: float) -> float:

@@ -14,7 +14,7 @@ from pbdn_pymc.tables.holdout import held_out
 from pbdn_pymc.tables.training import Training
 
 SAMPLE_CELLS, SAMPLE_ROWS = 2**22, (1024, 50_000)
-"""Units are judged on a sample of about so many cells of X, within these numbers of rows."""
+"""Units are judged on a sample of about 4 million cells of X, kept to 1,024 to 50,000 rows."""
 
 
 class Batch(NamedTuple):

@@ -29,7 +29,7 @@ one, a small table gets that many rows' worth of sweeps, within the two limits."
 
 
 @dataclass_state
-class _State(StepMethodState):
+class _GibbsState(StepMethodState):
     tune: bool
     running: list[Sweep]
 
@@ -59,7 +59,7 @@ class _IshmStep(ShowsProgress, BlockedStep):
     stats_dtypes_shapes: dict[str, tuple] = {"active_hyperplanes": (np.int64, [])}
     shown_stats = {"active_hyperplanes": "Active hyperplanes"}
     default_tune_steps = 500
-    _state_class = _State
+    _state_class = _GibbsState
     augmentation, leapfrogs, target_accept = "first_event", 0, TARGET_ACCEPT
     sweeps: int | None = 1
     prune_every: int | None = None

@@ -94,7 +94,7 @@ class FirstEventSweep(Sweep):
     """The default sweep.
 
     If both r and beta are movable, the Hamiltonian move comes first. For counts, whose
-    hyperplanes overlap most, it follows the moves of `kernels.count_moves`.
+    hyperplanes overlap most, it follows the moves of `kernels/count_moves.py`.
     """
 
     tuning: Adaptation

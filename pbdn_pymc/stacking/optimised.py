@@ -16,13 +16,13 @@ from pbdn_pymc.ishm.whitening import through_positives
 from pbdn_pymc.stacking.trainer import Task, Trained
 
 FIRST_B = 1.0
-"""Where b is free, it starts here."""
+"""The first value of b, where the prior does not fix it."""
 
 RATE, FULL_RATE_INPUTS = 0.1, 20
 """Adam's first step size, and the number of inputs beyond which it is smaller."""
 
 LEAST_BATCHES = 3000
-"""The steps on up to 1,000 rows. They grow with the rows to the power 1/4."""
+"""Adam takes this many steps on up to 1,000 rows, and twice as many on 16 times the rows."""
 
 BATCH_SIZES = (100, 256)
 
@@ -30,7 +30,7 @@ STAGES = 6
 """Between stages, b is estimated again and weak hyperplanes are dropped."""
 
 SAMPLE_ROWS = 3000
-"""That is done on at most this many rows."""
+"""The start, and the review between stages, use at most this many rows."""
 
 FULL_PRICE_WIDTH = 7
 """In a machine of this width a hyperplane must save its whole cost, and in others in proportion.

@@ -23,7 +23,7 @@ SWAPPED_NUMBERS, SWAPPED_FLAGS = 0.05, 0.5
 """A copy takes each number, and all its flags together, from a random row with these chances."""
 
 ROWS_BY_CLASSES = (10_000, 40_000)
-"""The fit's rows x classes are three times the table's rows, but within these limits."""
+"""The projection uses 3 x rows / classes rows, with 3 x rows kept within these limits."""
 
 MOST_CELLS = 2 * 10**6
 LEAST_ROWS = 2_000

@@ -23,7 +23,7 @@ MACHINE_PENALTY, NETWORK_PENALTY = (0.02, 3.0), (0.1, 1.5)
 """The weight and scale of a Student-t penalty, which keeps coefficients finite on sure rows."""
 
 EXPLAINING_WEIGHT = 0.03
-"""Heads and sides that only explain count this much in the loss, beside the prediction's 1."""
+"""The weight in the loss of heads and sides that only explain. The prediction has weight 1."""
 
 SHARES_WEIGHT = 0.01
 """The first layer's units pay this much for trading rows. Many divisions of a class predict

@@ -9,7 +9,10 @@ HELD_OUT = "held_out_log_likelihood"
 """The score of a point estimate on rows that it has not seen."""
 
 LEAST_GAIN, CLEAR_GAIN = 0.02, 0.06
-"""A layer must cut the held-out loss by the first share or, against the criterion, the second."""
+"""A layer must cut the held-out loss by the first share.
+
+It must cut it by the second share if the criterion advises against the layer.
+"""
 
 
 @dataclass(frozen=True)

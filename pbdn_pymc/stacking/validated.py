@@ -21,16 +21,16 @@ from pbdn_pymc.stacking.trainer import Task
 from pbdn_pymc.tables.holdout import held_out
 
 FOLDS = 5
-"""The rows are cut into so many folds. The last is never held out, so every class is trained on."""
+"""The number of folds. The last is never held out, so that every class is trained on."""
 
 ENOUGH_CELLS, ENOUGH_ROWS = 200_000, (200, 2000)
-"""No more folds are held out once they have so many cells of X, within these numbers of rows."""
+"""Folds are held out until they hold 200,000 cells of X, counted as 200 to 2,000 rows."""
 
 LONG_TABLE, SPARED_SHARE, SPARED_ROWS = 20_000, 0.1, 10_000
-"""From so many rows there are no pilots. The real stack does without a share, up to a number."""
+"""A table of 20,000 rows or more gets no pilots. A tenth of it is held out, up to 10,000 rows."""
 
 TIGHT_INPUTS, TIGHTEST = 8, 0.1
-"""The tight share of b is the first number over the layer's inputs, and at least the second."""
+"""The tight prior multiplies b by 8 / inputs, kept between 0.1 and 1."""
 
 
 class Validated:

@@ -27,7 +27,7 @@ SMALL_LEVEL = 3
 MISSING, OTHER = "", " "
 
 UNSEEN, GAP = -1, -2
-"""The codes of a category, and of a gap, that is none of a column's levels."""
+"""The codes of an unknown category, and of a gap in a column that has no level for gaps."""
 
 
 def enough_rows(n_rows: int) -> int:

@@ -27,7 +27,7 @@ LIKELY = 0.1
 """A row may well repeat by chance if independent columns would give it this often in the table."""
 
 WIDEST_BY_CHANCE = 300
-"""No row of a table with more columns is likely by chance."""
+"""In a table with more columns than this, no row is taken to repeat by chance."""
 
 MOST_SPREAD = 20_000
 """Repeats that are evidence stay separate rows up to this many, and get weights beyond it."""
