@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         model = _resumed(model, args.resume)
     _describe(examples, args.target)
     try:
-        with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # given on reading
+        with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # reading has warned
             model.fit(_settled(examples, dates=False), examples.y, **examples.beside)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(_rescue(model, args.out)) from None
@@ -143,7 +143,8 @@ def _trial(model: Any, examples: Examples, share: float, seed: int) -> str:
     test = held_out(together, share, np.random.default_rng(seed), classes)
     if not test.any():
         return "too few rows or groups to hold any out"
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # not the saved model's
+    # This fit is not the one that is saved, so its warnings would mislead.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         model.fit(X[~test], y[~test], **{name: v[~test] for name, v in beside.items()})
         scoring = {name: v[test].to_numpy() for name, v in beside.items() if name != "groups"}
         return held_out_scores(model, X[test], y[test], **scoring)

@@ -114,7 +114,7 @@ def _plain_numbers(
     evident = {".": (point & ~comma).any(axis=1), ",": (comma & ~point).any(axis=1)}
     declared = {mark for mark in (args.decimal, _OTHER_MARK.get(args.thousands)) if mark}
     in_file = {mark for mark, shown in evident.items() if shown[numeric].any()}
-    if separator == "," and in_file:  # here a column of "1,2" is too little to overrule the point
+    if separator == "," and in_file:  # one column of "1,2" does not make the comma decimal
         in_file.add(".")
 
     for index in np.flatnonzero(numeric).tolist():

@@ -19,6 +19,7 @@ from pbdn_pymc.results.response import fit_of
 from pbdn_pymc.results.subtypes.naming import input_names, unit_index
 from pbdn_pymc.results.subtypes.small_layer import SmallLayer
 from pbdn_pymc.results.summary import Summary
+from pbdn_pymc.stacking.ensemble import Ensemble
 from pbdn_pymc.stacking.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.tables.names import unused_name
 from pbdn_pymc.tables.targets import codes_among
@@ -206,7 +207,9 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         ndarray of shape (rows, classes, 2)
             The lower and the upper end.
         """
-        return self._with_draws("predict_interval").mean_interval(self._read(X), prob)
+        fit = self._with_draws("predict_interval")
+        drawn = Ensemble(self.networks_) if self.joint_ is None else fit
+        return drawn.mean_interval(self._read(X), prob)
 
     def predict_draws(self, X: Any) -> "DataArray":
         """Return posterior draws of the class probabilities. Their mean is the prediction.
@@ -438,7 +441,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
             f"{self.depth_}, widths {list(self.widths_)}.",
             *super()._facts(),
         ]
-        if self.diagnostics_ is not None and self.fit_.weights.has_draws:
+        if self.diagnostics_ is not None and self._has_draws():
             layer = self.depth_ - 1 if self.joint_ is None else -1
             worst = self.diagnostics_.xs((layer, "probability_worst_row"), level=[0, 2])
             facts.append(

@@ -113,7 +113,7 @@ def fit_pbdn(
 
     sides = ["low", "high"] if target.labels is None else target.labels
     check_widths(stages.stacks, sides, plan.max_hyperplanes)
-    if not fit.weights.has_draws:
+    if not (plan.refines or stages.has_draws):
         check_gain(stages.built.scores[stages.depth - 1]["log_likelihood"], rows)
     elif not plan.refines:
         check_stacks(stages.stacks, rows.matrix)

@@ -171,8 +171,11 @@ class PBDN(Estimator):
             raise ValueError('diagnostics needs chains: a finished fit with inference="gibbs".')
         return self.diagnostics_.copy()
 
+    def _has_draws(self) -> bool:
+        return isinstance(fit_of(self).weights, NetworkDraws) or self.stages_.has_draws
+
     def _with_draws(self, method: str) -> Fit:
-        if not fit_of(self).weights.has_draws:
+        if not self._has_draws():
             raise ValueError(
                 f'{method} needs posterior draws: a fit with inference="gibbs", before compact().'
             )

@@ -21,7 +21,7 @@ AVERAGED_NETWORKS = 3
 
 CHAINS = {"chains": 2, "draws": 75, "tune": 50}
 BRIEF_CHAINS = {"chains": 2, "draws": 30, "tune": 25}
-"""An iSHM's chains by default, and where they only start a fit that will be refined."""
+"""The default chains of an iSHM, and the shorter ones for a fit that will be refined."""
 
 BUILDING_CELLS, LEAST_BUILDING_ROWS = 4_000, 1_000
 """A fit that will be refined builds on this many rows x classes, or at least this many rows."""

@@ -53,6 +53,11 @@ class Stages:
         return table.assign(chosen=depths == self.built.depth).reset_index()
 
     @property
+    def has_draws(self) -> bool:
+        """Whether the stacks hold draws. The paper's procedure keeps them only for intervals."""
+        return Ensemble(self.stacks).has_draws
+
+    @property
     def weights(self) -> Network | Ensemble:
         """What predicts where there is no joint network."""
         stacks = [each if self.predicts_mean else each.without_draws() for each in self.stacks]

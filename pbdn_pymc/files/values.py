@@ -12,7 +12,7 @@ import pandas as pd
 TAG = "$"
 """An object with this key is not a mapping. The key's value says how to build it from "parts"."""
 
-# Types with a faithful spelling, in the order they are tried: a Timestamp is also a date.
+# Types that text can hold exactly. The order matters, because a Timestamp is also a date.
 _SPELLED: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, repr, float),
     "bytes": (bytes, bytes.hex, bytes.fromhex),

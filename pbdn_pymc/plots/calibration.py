@@ -22,7 +22,7 @@ from pbdn_pymc.results.columns import take_rows
 from pbdn_pymc.tables.targets import codes_among, numeric_targets
 
 RARE = 0.2
-"""A class is rare if its share is below this part of an equal share."""
+"""A class is rare if its share of the rows is below this, divided by the number of classes."""
 
 EVENTS_PER_BIN = 4
 MOST_POINTS = 600

@@ -16,7 +16,7 @@ from pbdn_pymc.results.response import made_up_rows
 from pbdn_pymc.tables.targets import codes_among
 
 NUMBER_GAP = 0.1
-"""Subtypes' numbers keep this part of a panel's width apart."""
+"""The least distance between two subtypes' labels, as a fraction of the panel's width."""
 
 
 def layer_panel(

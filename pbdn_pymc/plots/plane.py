@@ -12,6 +12,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.image import AxesImage
 
 from pbdn_pymc.estimators.base import Estimator
+from pbdn_pymc.numerics.draws import evenly
 from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import FEW_VALUES, Scale, spread
@@ -75,7 +76,7 @@ class Plane:
 
     def thinned(self) -> "Plane":
         """Return the plane with about half as many nodes along each axis."""
-        kept = np.linspace(0, len(self.up) - 1, len(self.up) // 2 + 1).round().astype(int)
+        kept = evenly(len(self.up), len(self.up) // 2 + 1)
         grid = take_rows(self.grid, (kept[:, None] * len(self.across) + kept).ravel())
         return replace(self, across=self.across[kept], up=self.up[kept], grid=grid)
 

@@ -14,7 +14,7 @@ from pbdn_pymc.results.summary import number
 DAY = pd.Timedelta(days=1)
 
 FEW_VALUES, JITTER = 15, 0.28
-"""Points on a column of so few values are spread out by this part of the gap between values."""
+"""A column with at most this many values is jittered, by this fraction of the gap between them."""
 
 
 @dataclass(frozen=True)

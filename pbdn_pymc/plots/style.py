@@ -10,10 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.base import Estimator
 from pbdn_pymc.estimators.classifier import PBDNClassifier
 from pbdn_pymc.estimators.pbdn import PBDN
-from pbdn_pymc.results.response import Response, fit_of
+from pbdn_pymc.results.response import Response
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness. There
 # are seven of them and eight markers, so 56 classes differ in one or the other.
@@ -102,4 +101,4 @@ def require_classifier(model: Any) -> None:
 
 def has_draws(model: Any) -> bool:
     """Say whether the model gives intervals."""
-    return isinstance(model, Estimator) and fit_of(model).weights.has_draws
+    return isinstance(model, PBDN) and model._has_draws()

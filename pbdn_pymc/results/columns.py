@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pbdn_pymc.numerics.draws import evenly
 from pbdn_pymc.numerics.rows import dense
 from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.frames import Table, as_frame
@@ -101,7 +102,7 @@ class Column:
         cut = int(TAIL * len(values))
         middle = values.iloc[cut : len(values) - cut]
         distinct = (middle if middle.nunique() > 2 else values).drop_duplicates()
-        picked = np.linspace(0, len(distinct) - 1, min(size, len(distinct))).round().astype(int)
+        picked = evenly(len(distinct), size)
         return distinct.iloc[picked].reset_index(drop=True)
 
 

@@ -93,7 +93,7 @@ def diagnostics(
     model = model_with(found.prefix + found.weights_name, model)
     rows = found.rows(X, model)
     is_free = any(found.prefix + each in idata["posterior"] for each in ("beta_raw", "raw"))
-    if is_free and found.inputs.basis is None:  # the others were scaled by an estimator
+    if is_free and found.inputs.basis is None:  # an estimator's own results need no scaling
         check_scale(rows, found.inputs.names)
     outcomes, fit = _outcomes(found, y, len(rows)), found.fit()
     if found.is_plain:

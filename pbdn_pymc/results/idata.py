@@ -24,7 +24,7 @@ MAX_POINTWISE = 2 * 10**8
 """The most numbers, draws x rows, in one group of a result."""
 
 TIE_BREAK = 1e-10
-"""A sure row's log-likelihood rounds to 0 in every draw, and `az.loo` refuses a tail of ties."""
+"""Noise of this size separates log-likelihoods that all round to 0, which `az.loo` refuses."""
 
 _DIMS = {
     "r": ["hyperplane"],

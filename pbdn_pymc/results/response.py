@@ -24,7 +24,7 @@ MOST_DRAWS = 200
 """A longer posterior is thinned to this many evenly spaced draws."""
 
 EVALUATIONS = 5_000_000
-"""An average over X uses a sample of its rows if it would take more rows times draws than this."""
+"""The most predictions (rows x draws) for an average over X. Beyond it, rows are sampled."""
 
 FEWEST_ROWS, MOST_ROWS = 50, 3000
 

@@ -7,7 +7,7 @@ import scipy
 from scipy import sparse
 
 ALWAYS_EXACT = 2**7
-"""With no more coalitions than this, all of them are used."""
+"""Up to this many coalitions of columns, all are evaluated, and the values are exact."""
 
 CHEAP_ORDERS = 256
 """The number of orders over which `logistic_correction` averages its simple game."""

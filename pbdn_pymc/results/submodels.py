@@ -13,10 +13,11 @@ from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.ishm.relabelling import MachineDraws
 from pbdn_pymc.numerics.links import probability
-from pbdn_pymc.numerics.rows import dense
+from pbdn_pymc.numerics.rows import Matrix, dense
 from pbdn_pymc.outcomes.linked import Link, Linked
 from pbdn_pymc.results.convergence import check_truncation
 from pbdn_pymc.results.fit import Fit
+from pbdn_pymc.tables.frames import Table, some
 from pbdn_pymc.tables.inputs import DESCRIPTION, Inputs
 
 _OF_AN_ISHM = {"r", "beta", "log_r", "beta_raw", "b", "gamma0", "c0"}
@@ -26,6 +27,20 @@ def group(idata: xr.DataTree, name: str) -> dict[str, xr.DataArray]:
     """Return the variables of one group of a result, or none if it lacks the group."""
     variables = idata[name].to_dataset().data_vars if name in idata.children else {}
     return {str(label): values for label, values in variables.items()}
+
+
+class _SubmodelInputs(Inputs):
+    """Refuses a frame that would be read one way by its names and another by position."""
+
+    def table(self, X: Any) -> Table | Matrix:
+        table = None if self.by_name else Table.of(X)
+        if table and table.names != self.names and set(table.names) == set(self.names):
+            raise ValueError(
+                f"X has the columns {some(table.names)}, and idata does not say whether to read "
+                f"them by name or by position. Put them in the order {some(self.names)}, or pass "
+                "an array."
+            )
+        return super().table(X)
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,7 @@ class Submodel:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return Inputs.from_document(self.description["inputs"])
+        return _SubmodelInputs.from_document(self.description["inputs"])
 
     @cached_property
     def weights(self) -> Any:

@@ -10,7 +10,7 @@ from pbdn_pymc.stacking.stack import Network, Stack
 from pbdn_pymc.tables.training import Training
 
 LARGEST_ROW = 1 / 3
-"""An average is withheld if one row gives more than this share of it, lest it reveal the row."""
+"""An average could reveal a row that gives more than this share of it, so it is withheld."""
 
 SUPPORT_DRAWS, SUPPORT_ROWS = 60, 2000
 """Support is measured on at most this many draws, and this many rows of each class."""

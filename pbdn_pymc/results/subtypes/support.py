@@ -58,7 +58,7 @@ def _agreement(
     given to the group whose rows it explains most.
     """
     count = shares.shape[1]
-    if count == 1:  # every draw agrees that the whole class is the whole class
+    if count == 1:  # a single subtype cannot be confused with another
         return np.ones(1), np.zeros((1, 1))
     one_hot = np.eye(count)
     members = one_hot[shares.argmax(axis=1)] * weights[:, None]
