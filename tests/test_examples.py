@@ -21,6 +21,7 @@ def printed(pattern, capsys):
     return [float(each) for each in re.findall(pattern, capsys.readouterr().out)]
 
 
+@pytest.mark.slow
 def test_plain_pymc_and_the_plugin_agree(capsys):
     plain_ishm.main(draws=100)
     plain, plugin = printed(r"centre is (\S+)", capsys)
@@ -37,6 +38,7 @@ def test_the_plain_model_has_the_plugins_density():
     assert plain(point | {"r_log__": log_r}) == pytest.approx(plugin(point | {"log_r": log_r}))
 
 
+@pytest.mark.slow
 def test_the_hierarchical_model_keeps_gibbs_and_finds_the_spread_of_the_scores(capsys):
     hierarchical.main(draws=100)
     shown = capsys.readouterr().out
@@ -45,11 +47,13 @@ def test_the_hierarchical_model_keeps_gibbs_and_finds_the_spread_of_the_scores(c
     assert "active_hyperplanes" in shown and "log_likelihood" in shown
 
 
+@pytest.mark.slow
 def test_depth_untangles_the_spirals(capsys):
     spirals.main(n_rows=500)
     assert printed(r"held-out error: (\S+)%", capsys)[0] < 10
 
 
+@pytest.mark.slow
 def test_the_grown_network_finds_the_noise(capsys):
     anr.main(draws=30)
     assert printed(r"\nsigma +(\S+)", capsys) == pytest.approx([0.2], abs=0.05)

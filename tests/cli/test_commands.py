@@ -3,6 +3,7 @@ import io
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,7 @@ def test_held_out_rows_are_not_trained_on(pbdn):
     assert float(re.search("error (.*)%", report)[1]) > 25
 
 
+@pytest.mark.slow
 def test_counts_are_regressed_with_their_exposure(pbdn):
     rng = np.random.default_rng(0)
     x, years = rng.normal(size=200), rng.uniform(0.5, 10, 200)
@@ -187,7 +189,8 @@ def test_long_integers_of_a_parquet_file_are_kept_exactly(pbdn):
 
 def test_text_that_starts_like_a_formula_stays_text(pbdn):
     model = pb.load(SAVED)
-    model.classes_ = np.array(["=1+1", "@top", "-high"], dtype=object)
+    labels = np.array(["=1+1", "@top", "-high"], dtype=object)
+    model.fit_ = replace(model.fit_, target=replace(model.fit_.target, labels=labels))
     pb.save(model, "m.nc")
     notes = ["=A1", "+x", "-1", "a\r=A1", "-1+1", "007"]
     pd.read_csv(ROWS).assign(**{"=note": notes}).to_parquet("rows.parquet")
@@ -259,6 +262,7 @@ def test_an_error_is_one_line_and_changes_no_file(pbdn, tmp_path, words, message
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_predict_runs_as_a_program_without_pymc():
     command = [sys.executable, "-X", "importtime", "-m", "pbdn_pymc.cli", "predict", SAVED, ROWS]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -305,6 +309,7 @@ def test_an_interrupted_second_fit_is_not_scored(pbdn):
     assert pb.load("m.nc").depth_ == 2
 
 
+@pytest.mark.slow
 def test_the_demo_reports_and_draws(pbdn, tmp_path):
     status, report, errors = pbdn("demo")
     assert (status, errors) == (0, "")

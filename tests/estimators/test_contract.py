@@ -18,9 +18,6 @@ from sklearn.utils.estimator_checks import check_estimator
 import pbdn_pymc as pb
 from pbdn_pymc.tables.roles import ColumnWarning
 
-# Chains this short do not converge, and some checks fit labels that are noise.
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
 
 def quick(**options):
     return pb.PBDNClassifier(**QUICK_PBDN | options)
@@ -29,6 +26,8 @@ def quick(**options):
 TINY = {"depth": 1, "max_hyperplanes": 5, "chains": 1, "draws": 8, "tune": 15}
 
 
+# These chains are too short to converge, and some checks fit labels that are noise.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "model",
     [
@@ -38,6 +37,7 @@ TINY = {"depth": 1, "max_hyperplanes": 5, "chains": 1, "draws": 8, "tune": 15}
     ],
     ids=["gibbs", "sgd", "regressor"],
 )
+@pytest.mark.slow
 def test_scikit_learns_checks_pass(model):
     results = check_estimator(model, on_skip=None, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
@@ -58,7 +58,9 @@ def test_a_grid_search_finds_that_a_ring_needs_several_hyperplanes():
     search = GridSearchCV(
         quick(refine=False), {"max_hyperplanes": [1, 10]}, cv=2, error_score="raise"
     )
-    assert search.fit(X, y).best_params_ == {"max_hyperplanes": 10}
+    with pytest.warns(pb.TruncationWarning, match="1 of its 1"):
+        search.fit(X, y)
+    assert search.best_params_ == {"max_hyperplanes": 10}
     assert search.best_score_ > 0.9
 
 
@@ -69,6 +71,7 @@ def test_a_frame_is_cross_validated():
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "map", "sgd"])
+@pytest.mark.slow
 def test_each_of_several_classes_gets_a_machine_in_each_layer(inference):
     corners = [[0, 0], [6, 0], [0, 6], [6, 6]]
     X, codes = make_blobs(240, centers=corners, random_state=0)

@@ -6,11 +6,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from pbdn_pymc.estimators.inputs import TableEstimator
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from pbdn_pymc.estimators.base import Estimator
+from pbdn_pymc.estimators.preparing import prepare
 from pbdn_pymc.numerics.rows import dense
+from pbdn_pymc.numerics.weights import Weights
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.cells import CellError
 from pbdn_pymc.tables.roles import ColumnWarning
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
@@ -19,9 +23,10 @@ FRAME = pd.DataFrame({"age": [30.0, 40, 50, 60], "sex": ["f", "m", "f", "m"]})
 MATRIX = [[30, 0], [40, 1], [50, 0], [60, 1]]
 
 
-class Reader(TableEstimator):
+class Reader(Estimator):
     def fit(self, X, y=None):
-        self.matrix_ = self._training(X, np.arange(np.shape(X)[0]) if y is None else y).matrix
+        inputs, target, rows = prepare(X, np.arange(np.shape(X)[0]) if y is None else y)
+        self.fit_, self.matrix_ = Fit(inputs, Family(), Weights(), target), rows.matrix
         return self
 
 
@@ -55,7 +60,9 @@ def test_sparse_input_becomes_csr_and_arrays_get_names():
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, np.ndarray.tolist])
-@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize(
+    ("value", "word"), [(np.nan, "NaN or a masked cell"), (-np.inf, "infinity")]
+)
 def test_a_non_finite_cell_is_located(container, value, word):
     X = np.ones((5, 3))
     X[3, 2] = value
@@ -66,7 +73,7 @@ def test_a_non_finite_cell_is_located(container, value, word):
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        ([[1.0, None], [2.0, 3.0]], "NaN at row 0, column 1"),
+        ([[1.0, None], [2.0, 3.0]], "NaN or a masked cell at row 0, column 1"),
         (FRAME.to_numpy(), "holds text"),
         (FRAME[:0], "empty"),
         (FRAME.assign(age=[1, np.inf, 2, 3]), "position 1, column 'age' holds 'infinity'"),

@@ -84,11 +84,11 @@ def test_diagnostics_cover_the_joint_network_and_each_ishm(model):
 
 def test_a_joint_network_whose_chains_disagree_warns_at_the_callers_line(monkeypatch):
     def shifted(*arguments):
-        table, draws = real(*arguments)
-        return table, draws - np.arange(len(draws))[:, None, None]
+        name, draws = real(*arguments)
+        return name, draws - np.arange(len(draws))[:, None, None]
 
-    real = fit_warnings.joint_statistics
-    monkeypatch.setattr(fit_warnings, "joint_statistics", shifted)
+    real = fit_warnings.probed
+    monkeypatch.setattr(fit_warnings, "probed", shifted)
     with pytest.warns(pb.ChainWarning, match="Raise tune and draws") as caught:
         pb.PBDNClassifier(depth=1, chains=2, draws=10, tune=10, random_state=0).fit(X, Y)
     assert caught[0].filename == __file__
@@ -122,6 +122,7 @@ def test_a_point_estimate_is_refined_only_on_request():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
 def test_depth_untangles_two_spirals():
     spirals = pb.PBDNClassifier(random_state=0).fit(*pb.two_spirals(800, 0))
     assert spirals.depth_ >= 2
@@ -152,6 +153,6 @@ def test_a_fit_says_once_when_it_compiles_and_is_otherwise_silent(capsys):
     with progress("auto", None):
         compile_one("elsewhere")
         assert capsys.readouterr().err == ""
-        compile_one("pbdn_pymc.kernels.made_up")
-        compile_one("pbdn_pymc.kernels.made_up")
+        compile_one("pbdn_pymc.ishm.kernels.made_up")
+        compile_one("pbdn_pymc.ishm.kernels.made_up")
     assert capsys.readouterr().err == COMPILING + "\n"

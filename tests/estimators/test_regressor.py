@@ -8,8 +8,6 @@ from sklearn.metrics import r2_score
 
 import pbdn_pymc as pb
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(300, 3)), RNG.normal(size=(1000, 3))
 
@@ -41,13 +39,47 @@ def test_the_mean_and_the_small_network_find_a_bend_in_any_units(model):
     assert f"{model.fidelity_:.3f}" in str(model.summary())
 
 
-def test_one_interval_covers_outcomes_and_a_narrower_one_their_mean(model):
+def test_an_interval_covers_outcomes_and_that_of_their_mean_is_narrower(model):
     truth = 1e6 + 1e3 * bend(NEW)
     outcomes, means = model.predict_interval(NEW), model.predict_interval(NEW, kind="mean")
     new_y = truth + 300 * np.random.default_rng(2).normal(size=1000)
-    assert share_inside(outcomes, new_y) == pytest.approx(0.9, abs=0.05)
-    assert share_inside(means, truth) > 0.75
+    assert share_inside(outcomes, new_y) == pytest.approx(0.9, abs=0.05)  # 3 sd over seeds
     assert np.ptp(means, axis=1).mean() < np.ptp(outcomes, axis=1).mean() / 2
+
+
+@pytest.mark.slow
+def test_intervals_of_the_mean_cover_the_true_mean():
+    covered = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        rows, new = rng.normal(size=(300, 3)), rng.normal(size=(1000, 3))
+        model = pb.PBDNRegressor(depth=1, draws=40, tune=60, random_state=seed)
+        model.fit(rows, bend(rows) + 0.3 * rng.normal(size=300))
+        covered.append(share_inside(model.predict_interval(new, kind="mean"), bend(new)))
+    # Over 10 seeds one fit covered 0.92, with an sd of 0.034. The limits are 0.87 and 0.97.
+    assert np.mean(covered) == pytest.approx(0.92, abs=4 * 0.034 / np.sqrt(len(covered)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("likelihood", "sd"), [("poisson", 0.002), ("negative_binomial", 0.021)])
+def test_count_intervals_cover_as_much_as_the_true_ones(likelihood, sd):
+    """Whole ends make the true 90% intervals cover 93%. `sd` is that of one fit, over 6 seeds."""
+
+    def truth(mean):
+        return stats.poisson(mean) if likelihood == "poisson" else stats.nbinom(4, 4 / (4 + mean))
+
+    def mass(counts, low, high):
+        return np.mean(counts.cdf(high) - counts.cdf(low - 1))
+
+    excess, new = [], truth(3 * np.exp(1 + NEW[:, 0]))
+    for seed in range(2 if likelihood == "poisson" else 5):
+        rng = np.random.default_rng(seed)
+        exposure = np.exp(X[:, 1] + 0.5 * rng.normal(size=300))
+        y = truth(exposure * np.exp(1 + X[:, 0])).rvs(random_state=rng)
+        ends = fitted(y, likelihood, exposure=exposure).predict_interval(NEW, exposure=3)
+        excess.append(mass(new, *ends.T) - mass(new, new.ppf(0.05), new.ppf(0.95)))
+    # A posterior's own spread adds up to half a point.
+    assert abs(np.mean(excess)) < 0.005 + 3 * sd / np.sqrt(len(excess))
 
 
 def test_the_draws_average_to_the_prediction(model):
@@ -70,6 +102,7 @@ def test_a_saved_regressor_predicts_the_same(model, tmp_path):
         assert_allclose(pb.load(tmp_path / "model.nc").predict(NEW), each.predict(NEW), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_student_t_resists_outliers():
     rng = np.random.default_rng(3)
     y = bend(X) + 0.2 * rng.normal(size=300) + 8 * (rng.random(300) < 0.05) * rng.normal(size=300)
@@ -98,6 +131,7 @@ def test_prices_need_no_transformation():
 
 
 @pytest.mark.parametrize("likelihood", ["poisson", "negative_binomial"])
+@pytest.mark.slow
 def test_counts_are_rates_times_exposure_and_never_negative(likelihood):
     rng = np.random.default_rng(5)
     exposure = np.exp(X[:, 1] + 0.5 * rng.normal(size=300))  # ignoring it would credit column 1

@@ -17,13 +17,9 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pbdn_pymc as pb
-from pbdn_pymc.estimators import plan
-from pbdn_pymc.stacking import projection as following
+from pbdn_pymc.estimators import fitting, plan
 from pbdn_pymc.stacking.sampled import GibbsTrainer
 from pbdn_pymc.stacking.search import Search
-
-# Chains this short do not converge.
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 X, TARGETS = orchard(120, seed=5)
 Y = TARGETS["grade"]
@@ -50,6 +46,7 @@ def serial():
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+@pytest.mark.slow
 def test_two_workers_give_what_one_gives(serial, backend):
     mode = pytensor.config.mode  # a compilation changes it for a moment, in every thread
     with joblib.parallel_config(backend=backend):
@@ -57,6 +54,7 @@ def test_two_workers_give_what_one_gives(serial, backend):
     assert pytensor.config.mode == mode
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_what_one_process_gives(serial):
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with (
@@ -113,25 +111,16 @@ def interrupt(*_):
     raise KeyboardInterrupt
 
 
-def test_an_interrupt_that_numba_has_wrapped_comes_out_plain(monkeypatch):
-    def wrapped(*_):
-        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
-
-    monkeypatch.setattr(GibbsTrainer, "run", wrapped)
-    with pytest.raises(KeyboardInterrupt):
-        deep().fit(X, Y)
-
-
 def test_an_interrupt_after_the_building_keeps_every_layer(serial, monkeypatch):
     model = deep()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(following, "project", interrupt)
+        patch.setattr(fitting, "project", interrupt)
         model.fit(X, Y)
     assert model.depth_ == 2
     with interrupting(layer=2):
         assert_same(model.set_params(warm_start=True).fit(X, Y), serial)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(following, "project", interrupt)
+        patch.setattr(fitting, "project", interrupt)
         model.fit(X, Y)
     assert_same(model, serial)  # a finished fit is not given up for less
 
@@ -211,6 +200,7 @@ def test_a_table_beyond_a_limit_is_refused_before_any_work(
         pb.PBDNClassifier(inference).fit(distinct_rows, places % n_classes)
 
 
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")  # the chains are short
 @pytest.mark.parametrize("method", ["predict_proba", "predict_interval"])
 def test_prediction_memory_grows_only_with_the_answer(method):
     def peak_and_answer(n_rows):

@@ -81,7 +81,7 @@ def test_an_estimator_outside_the_list_is_not_built(content, path):
 
 
 def test_xarray_opens_the_file(content, path):
-    stored = xr.load_dataset(path)["anr.layers.0.weights"]
+    stored = xr.load_dataset(path)["fit.grown.layers.0.weights"]
     assert np.array_equal(stored, pb.load(path).network_.layers.weights[0])
 
 

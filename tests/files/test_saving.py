@@ -20,9 +20,6 @@ from pbdn_pymc.estimators.saving import ESTIMATORS
 from pbdn_pymc.files import container, format1
 from pbdn_pymc.tables.roles import ColumnWarning
 
-# Chains this short do not converge.
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
 FIXTURES = sorted(FOLDER.glob("format_*/*.nc"))
 SECRET = 183250.75
 
@@ -115,6 +112,7 @@ print([name for name in ("pymc", "pytensor") if name in sys.modules])
 """
 
 
+@pytest.mark.slow
 def test_a_fresh_process_gives_identical_answers_without_pymc(private, path):
     model, X = private
     pb.save(model, path)

@@ -195,6 +195,7 @@ def test_the_wrong_model_is_named(name):
         getattr(pb.plots, name)(pb.PBDNClassifier())
 
 
+@pytest.mark.slow
 def test_a_wide_table_is_mapped_on_its_two_most_important_columns(pixels):
     model, X, y = pixels
     ax = pb.plots.decision_regions(model, X, y, resolution=5)
@@ -265,6 +266,7 @@ def test_a_map_of_several_classes_asks_for_one(pixels):
         pb.plots.effects(model, X, (0, 1))
 
 
+@pytest.mark.slow
 def test_importance_draws_the_leading_columns(pixels):
     model, X, _ = pixels
     ax, table = pb.plots.importance(model, X, most=5), model.importance(X).head(5)

@@ -1,5 +1,6 @@
 import copy
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,14 +32,16 @@ def test_planted_subtypes_are_found_in_the_users_units(clinic):
     table = model.subtypes()
     assert list(table.columns) == ["weight_", "share", "support", "supported", "description", *X]
     young, old = table.loc["ill"].itertuples()
-    assert young.support > 0.9 and old.support > 0.9 and table["supported"].all()
+    # Over 8 seeds the supports and the shares were right to 0.001. The sd was 0.23 for an age,
+    # 0.46 for the weight and 0.54 days for the date, and those limits are about 5 sd away.
+    assert young.support > 0.99 and old.support > 0.99 and table["supported"].all()
     assert young.description.startswith("low age (2") and "smoker = yes" in young.description
     assert old.description.startswith("high age (7") and "ward" not in old.description
-    assert (young.age, old.age) == pytest.approx((25, 75), abs=3)
-    assert (young.share, old.share) == pytest.approx((2 / 3, 1 / 3), abs=0.1)
+    assert (young.age, old.age) == pytest.approx((25, 75), abs=1.2)
+    assert (young.share, old.share) == pytest.approx((2 / 3, 1 / 3), abs=0.01)
     assert (young.smoker, old.smoker, young.ward) == ("yes", "no", "north")
-    assert abs(young.seen - X["seen"].mean()) < pd.Timedelta(days=7)
-    assert young.weight == pytest.approx(80, abs=4)
+    assert abs(young.seen - X["seen"].mean()) < pd.Timedelta(days=3)
+    assert young.weight == pytest.approx(80, abs=2.3)
 
 
 def test_encoded_subtypes_give_the_share_of_every_level(clinic):
@@ -91,7 +94,7 @@ def test_merging_sums_weights_and_leaves_out_withheld_averages(clinic):
         "group_support": np.array([0.9, 0.9, 0.9, 0.8]),
     }
     subtypes = Subtypes(found, np.array([1.0, 2, 3, 4]), pd.RangeIndex(4), merge=True)
-    table = subtypes.table(columns_of(model.encoder_), model.network_.layers[0].scaling)
+    table = subtypes.table(columns_of(model.fit_.inputs), model.network_.layers[0].scaling)
     assert_allclose(
         table.loc[[0, 3], ["weight_", "share", "support"]], [[6, 0.9, 0.9], [4, 0.1, 0.8]]
     )
@@ -101,7 +104,8 @@ def test_merging_sums_weights_and_leaves_out_withheld_averages(clinic):
 
 def test_a_fit_that_measured_no_support_shows_the_top_layers_hyperplanes_as_unsupported(moons):
     old = copy.copy(moons[0])
-    old.subtypes_ = tuple({key: each[key] for key in ("mean", "share")} for each in old.subtypes_)
+    facts = tuple({key: each[key] for key in ("mean", "share")} for each in old.subtypes_)
+    old.stages_ = replace(old.stages_, subtypes=facts)
     table = old.subtypes()
     assert table["support"].isna().all() and not table["supported"].any()
     expected = moons[0].subtypes(-1, merge=False, encoded=True)

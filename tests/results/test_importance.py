@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 def test_importance_is_the_mean_change_in_the_prediction_over_pairs_of_rows(linear, people):
     table, age = linear.importance(people, prob=0.8), people["age"].to_numpy()
     decades = np.abs(age - age[:, None]).mean() / 10
-    assert_allclose(table.loc["age"], decades * np.array([1.0, 0.6, 1.4]), rtol=0.04)
+    assert_allclose(table.loc["age"], decades * np.array([1.0, 0.56, 1.44]), rtol=0.04)
     assert table.index[0] == "age" and table["mean"].is_monotonic_decreasing
 
 

@@ -30,7 +30,7 @@ def test_grids_are_in_the_users_own_types(linear, people):
 def test_the_band_holds_the_quantiles_of_the_draws_averages(linear, people):
     curve = linear.effects(people.assign(noise=0.0), "age", grid=[50, 70], prob=0.8)
     rise = curve.iloc[1, 1:] - curve.iloc[0, 1:]
-    assert_allclose(rise, [2.0, 1.2, 2.8])
+    assert_allclose(rise, [2.0, 1.12, 2.88])  # 21 slopes cut the line into 22 parts
 
 
 def test_single_rows_get_their_own_curves_under_their_labels(three, people):

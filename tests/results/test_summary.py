@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import pbdn_pymc as pb
 
@@ -58,6 +59,7 @@ print(json.dumps([[table.to_csv() for table in tables], str(model.summary()), he
 """
 
 
+@pytest.mark.slow
 def test_a_loaded_model_explains_itself_without_pymc(clinic, tmp_path):
     model = clinic[0]
     pb.save(model, tmp_path / "model.nc")

@@ -32,8 +32,10 @@ def test_the_posterior_is_in_the_users_names_and_units(moons, side):
 
 def test_groups_follow_what_is_given(moons):
     model, X, _ = moons
-    assert set(model.idata().children) == {"posterior", "sample_stats"}
-    assert {"posterior_predictive", "constant_data"} < set(model.idata(X=X).children)
+    assert set(model.idata().children) == {"posterior", "sample_stats", "constant_data"}
+    assert list(model.idata()["constant_data"].data_vars) == ["description"]
+    assert "posterior_predictive" in model.idata(X=X).children
+    assert "X" in model.idata(X=X)["constant_data"]
     assert "log_likelihood" not in model.idata(X=X).children
 
 

@@ -14,6 +14,8 @@ from pbdn_pymc.numerics import rows
 from pbdn_pymc.results.convergence import check_chains
 from pbdn_pymc.results.diagnosis import predictions_disagree
 from pbdn_pymc.results.submodels import find_submodel
+from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.inputs import Inputs
 
 X = np.random.default_rng(0).normal(size=(120, 2))
 Y = (X.max(axis=1) > 0.7).astype(int)
@@ -33,8 +35,10 @@ def result(chains=2, noise=0.05, shift=0.0, prefix="", shuffle=True):
         f"{prefix}beta": np.take_along_axis(beta, order[..., None], axis=2),
     }
     planes = f"{prefix}hyperplane"
+    description = Inputs(TableEncoder.for_array(2)).described({"holds_rows": True})
+    data = {f"{prefix}X": X, f"{prefix}description": description}
     return az.from_dict(
-        {"posterior": drawn, "constant_data": {f"{prefix}X": X}, "observed_data": {"y": Y}},
+        {"posterior": drawn, "constant_data": data, "observed_data": {"y": Y}},
         dims={f"{prefix}r": [planes], f"{prefix}beta": [planes, f"{prefix}coefficient"]},
     )
 
@@ -110,7 +114,8 @@ def test_relabelling_undoes_a_shuffle_and_leaves_its_argument_alone():
 def test_a_submodel_is_found_by_name():
     both = result(prefix="risk::")
     expected = pb.diagnostics(both)
-    both["posterior"] = both["posterior"].to_dataset().merge(result()["posterior"].to_dataset())
+    for group in ("posterior", "constant_data"):
+        both[group] = both[group].to_dataset().merge(result()[group].to_dataset())
     with pytest.raises(ValueError, match=r"which submodel to read, among \['risk', ''\]"):
         pb.diagnostics(both)
     pd.testing.assert_frame_equal(pb.diagnostics(both, name="risk"), expected)
@@ -120,18 +125,22 @@ def test_a_submodel_is_found_by_name():
 @pytest.mark.parametrize(
     ("dropped", "given", "message"),
     [
-        ("constant_data", {}, "pass the iSHM's inputs as X"),
+        ("X", {}, "does not hold X, so pass the training rows"),
+        ("constant_data", {"X": X}, "lost the constant_data"),
         ("observed_data", {}, "pass the iSHM's labels as y"),
         ("posterior", {}, "no posterior group"),
-        ("constant_data", {"X": X[:, :1]}, r"shape \(rows, 2\)"),
-        ("constant_data", {"X": X * np.nan}, "must be finite"),
+        ("X", {"X": X[:, :1]}, "has 1 features, .* expecting 2"),
+        ("X", {"X": X * np.nan}, "X contains NaN"),
         ("observed_data", {"y": Y[:5]}, "X has 120 rows"),
         ("observed_data", {"y": Y + 1}, "only 0 and 1"),
     ],
 )
 def test_errors_name_their_cause(dropped, given, message):
+    idata = result().drop_nodes(dropped, errors="ignore")
+    if dropped == "X":
+        idata["constant_data"] = idata["constant_data"].to_dataset().drop_vars("X")
     with pytest.raises(ValueError, match=message):
-        pb.diagnostics(result().drop_nodes(dropped), **given)
+        pb.diagnostics(idata, **given)
 
 
 def test_a_classifier_is_pointed_to_its_own_method():
@@ -148,6 +157,7 @@ EXPOSURE = np.linspace(0.2, 5, len(X))
 
 
 @pytest.mark.parametrize("likelihood", [pb.BernoulliPoisson, pm.Poisson])
+@pytest.mark.slow
 def test_the_log_likelihood_is_the_models_own(likelihood):
     counts = np.random.default_rng(0).poisson(EXPOSURE * np.logaddexp(0, 2 * X[:, 0]))
     with pm.Model() as model:
@@ -193,6 +203,7 @@ def test_a_healthy_sample_raises_no_alarm_about_label_switching(caplog):
     assert not alarms(caplog)
 
 
+@pytest.mark.slow
 def test_the_alarm_stands_if_predictions_disagree(caplog):
     step = pb.Gibbs(augmentation="counts", sweeps=1, model=(model := pb.ishm_model(X, Y)))
     with caplog.at_level("INFO", "pymc"):
@@ -230,7 +241,8 @@ def network_result(shift=0.0, active=3):
     drawn |= {"f::relevance": np.ones((2, 100, 2)), "f::unit_weight": np.ones((2, 100, 4))}
     groups = {"posterior": drawn, "sample_stats": {"active_units": np.full((2, 100), active)}}
     dims = {name: list(each) for name, each in model.named_vars_to_dims.items()}
-    data = {"constant_data": {"f::X": X}, "observed_data": {"y": X[:, 0]}}
+    constants = {"f::X": X, "f::description": model["f::description"].get_value()}
+    data = {"constant_data": constants, "observed_data": {"y": X[:, 0]}}
     coords = {dim: list(labels) for dim, labels in model.coords.items()}
     return az.from_dict(groups | data, coords=coords, dims=dims), model
 
@@ -240,8 +252,8 @@ def test_a_deep_network_is_judged_on_what_the_order_of_its_units_cannot_affect()
     table = pb.diagnostics(idata, model=model)
     assert list(table.index[:3]) == ["log_likelihood", "active_units", "output_median_row"]
     assert table["r_hat"].max() < 1.05 and not predictions_disagree(idata, model)
-    outputs = find_submodel(idata).outputs(X)[..., 0]
-    assert outputs.std(axis=(0, 1)).mean() < 0.2 * outputs.std()
+    outputs = find_submodel(idata).fit().response_draws(X)[..., 0]
+    assert outputs.std(axis=0).mean() < 0.2 * outputs.std()
     expected = stats.norm.logpdf(X[:, 0], outputs).sum(axis=-1).mean()
     assert table.loc["log_likelihood", "mean"] == pytest.approx(expected)
 

@@ -22,9 +22,9 @@ QUIET = {
 def planted():
     """An iSHM of labels whose positive rows form three groups, each high in its own feature."""
     rng = np.random.default_rng(0)
-    group, values = rng.choice(4, 400, p=[0.55, 0.2, 0.15, 0.1]), rng.normal(size=(400, 5))
-    values[np.arange(400), group] += 4 * (group > 0)
-    X = pd.DataFrame(values, np.arange(400) + 1000, ["noise", "a", "b", "c", "more noise"])
+    group, values = rng.choice(4, 1000, p=[0.55, 0.2, 0.15, 0.1]), rng.normal(size=(1000, 5))
+    values[np.arange(1000), group] += 5 * (group > 0)
+    X = pd.DataFrame(values, np.arange(1000) + 1000, ["noise", "a", "b", "c", "more noise"])
     with pb.ishm_model(X, group > 0):
         return pm.sample(40, tune=100, **QUIET), X, group
 
@@ -39,10 +39,12 @@ def test_three_planted_subtypes_are_found_and_supported(planted):
     idata, X, group = planted
     table, shares = pb.subtypes(idata), pb.shares(idata, X)
     assert [words.split()[:2] for words in table["description"]] == [["high", v] for v in "abc"]
-    assert table["support"].min() > 0.8
-    assert_allclose(table["share"], np.bincount(group)[1:] / np.sum(group > 0), atol=0.05)
+    # Over 8 seeds the least support was 0.991 (sd 0.005), the shares were off by an sd of 0.004
+    # at most, and the Rand index was 0.996 (sd 0.005). Each limit is 5 sd away.
+    assert table["support"].min() > 0.966
+    assert_allclose(table["share"], np.bincount(group)[1:] / np.sum(group > 0), atol=0.02)
     assert shares.index.equals(X.index) and shares.columns.equals(table.index)
-    assert adjusted_rand_score(group[group > 0], shares.idxmax(axis=1)[group > 0]) > 0.8
+    assert adjusted_rand_score(group[group > 0], shares.idxmax(axis=1)[group > 0]) > 0.97
     assert_allclose(pb.shares(idata, X.iloc[5:8, ::-1]), shares.iloc[5:8])
 
 
@@ -50,7 +52,8 @@ def test_labels_are_explained_as_probabilities(planted):
     idata, X, _ = planted
     p = -np.expm1(-rate(idata, X.assign(b=3.0))).mean(axis=1)
     curve = pb.effects(idata, X, "b", grid=[3.0], prob=0.5)
-    assert_allclose(curve.iloc[0], [3, p.mean(), *np.quantile(p, [0.25, 0.75])], rtol=1e-4)
+    ends = np.quantile(p, [0.25, 0.75], method="weibull")
+    assert_allclose(curve.iloc[0], [3, p.mean(), *ends], rtol=1e-4)
     assert set(pb.importance(idata, X).index[-2:]) == {"noise", "more noise"}
     parts = pb.contributions(idata, X.head(5))
     assert_allclose(parts.sum(axis=1), -np.expm1(-rate(idata, X.head(5))).mean(axis=0), atol=1e-4)
@@ -68,13 +71,16 @@ def test_a_link_says_what_to_explain(planted):
 
 def test_a_result_without_its_training_rows_asks_for_them(planted):
     idata, X, _ = planted
-    bare = idata.drop_nodes("constant_data")
-    with pytest.raises(ValueError, match="does not hold the iSHM's training rows"):
+    bare = idata.copy()
+    bare["constant_data"] = idata["constant_data"].to_dataset().drop_vars("X")
+    with pytest.raises(ValueError, match="does not hold X, so pass the training rows"):
         pb.shares(bare, X)
     with pytest.raises(ValueError, match="as background="):
         pb.contributions(bare, X)
     pd.testing.assert_frame_equal(pb.subtypes(bare, X), pb.subtypes(idata))
-    with pytest.raises(ValueError, match="lacks the submodel's features 'a'"):
+    with pytest.raises(ValueError, match="lost the constant_data"):
+        pb.subtypes(idata.drop_nodes("constant_data"), X)
+    with pytest.raises(ValueError, match="needs are missing: 'a'"):
         pb.effects(idata, X.drop(columns="a"), "b")
 
 
@@ -111,6 +117,7 @@ RAW = np.random.default_rng(0).normal([50, 20, 5], [10, 5, 1], (40, 3))
     [lambda X: (X - RAW.mean(axis=0)) / RAW.std(axis=0), lambda X: X[10:, ::-1] / 20],
     ids=["scaled", "sliced"],
 )
+@pytest.mark.slow
 def test_the_users_container_is_never_taken_for_the_inputs(prepare):
     with pm.Model() as model:
         pm.Deterministic("rate", pb.ishm("f", prepare(pm.Data("X", RAW)), max_hyperplanes=3))
@@ -118,7 +125,7 @@ def test_the_users_container_is_never_taken_for_the_inputs(prepare):
     with pytest.raises(ValueError, match="as background="):
         pb.contributions(idata, Z)
     for function in (pb.subtypes, pb.shares, pb.diagnostics, pb.relabel):
-        with pytest.raises(ValueError, match="scaled as it read them"):
+        with pytest.raises(ValueError, match="scaled as the submodel read them"):
             function(idata)
     baseline = rate(idata, pd.DataFrame(Z.mean(axis=0)[None]), "f::").mean()
     subtypes, table = pb.subtypes(idata, Z), pb.diagnostics(idata, Z)

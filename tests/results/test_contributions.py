@@ -110,7 +110,7 @@ def test_reasons_rank_a_rows_cells_with_intervals(linear, people):
     assert table.index[0] == "age" and "name" not in table.index
     assert table.loc[["age", "town"], "value"].tolist() == [79, "Hull"]
     decades = (79 - people["age"].mean()) / 10
-    assert_allclose(table[["mean", "lower", "upper"]].iloc[0], decades * np.array([1, 0.6, 1.4]))
+    assert_allclose(table[["mean", "lower", "upper"]].iloc[0], decades * np.array([1, 0.56, 1.44]))
     assert_allclose(table["mean"], linear.contributions(row).iloc[0][table.index])
 
 
