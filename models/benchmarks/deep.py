@@ -21,11 +21,10 @@ from scipy import special, stats
 from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
-from models.benchmarks.likelihoods import mixing, timed
+from models.benchmarks.likelihoods import mixing, outputs_of, timed
 from models.benchmarks.real_tables import as_numbers, split
 from models.benchmarks.records import Ledger, Split, parser, splits
 from models.benchmarks.stochtree_peer import Stochtree
-from pbdn_pymc.results.submodels import find_submodel
 
 MIXING = ("banana", "waveform", "german", "concrete")
 DENSITY = {"Computers": "regression", "quakes": "count", "contraceptive": "multiclass"}
@@ -49,7 +48,7 @@ def chains(data: Path, name: str, method: str) -> dict[str, float]:
         seconds = time.process_time() - started
     else:
         result, seconds = timed(lambda: pb.pbdn_model(X, y, likelihood=likelihood), chains=4)
-    f = find_submodel(result).outputs(X_test[:500])[..., 0]
+    f = outputs_of(result, X_test[:500])[..., 0]
     if likelihood == "bernoulli":
         f = special.expit(f)
         f = f[..., np.abs(f.mean(axis=(0, 1)) - 0.5) < 0.4]
@@ -86,7 +85,7 @@ def in_pymc(task: str, method: str, rows: Split) -> tuple[np.ndarray, float]:
         model = build()
         step = pb.NetworkStep(model.free_RVs, leapfrogs=24, trajectories=1, model=model)
         result, seconds = timed(lambda: model, chains=2, tune=150, draws=300, step=step)
-        f = find_submodel(result).outputs(X_test)
+        f = outputs_of(result, X_test)
     else:
         result, seconds = timed(build, chains=2, tune=500, draws=500)
         f = result.posterior["f"].values[..., len(y) :]

@@ -114,6 +114,12 @@ def timed(build: Callable[[], pm.Model], **options: Any) -> tuple[Any, float]:
     return pm.sample(model=model, **options), time.process_time() - started
 
 
+def outputs_of(result: Any, X: np.ndarray) -> np.ndarray:
+    """Return the outputs (chains, draws, rows, outputs) of the one submodel in a result."""
+    fit = find_submodel(result).fit(link=np.asarray)
+    return fit.by_chain(fit.response_draws(X))
+
+
 def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return R-hat and ESS of each quantity in draws (chains, draws, ...)."""
     each = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
@@ -146,7 +152,7 @@ def compare(case: Case, method: str, size: dict[str, int]) -> dict[str, float]:
     result, seconds = timed(build, **size)
     drawn = {name: values.values for name, values in result.posterior.items()}
     if method == "ishm":
-        f = find_submodel(result).outputs(case.X[test])[..., 0]
+        f = outputs_of(result, case.X[test])[..., 0]
     elif method == "glm":
         f = drawn["intercept"][..., None] + drawn["slopes"] @ case.X[test].T
     else:
@@ -178,7 +184,7 @@ def saheart(data: Path, method: str, size: dict[str, int]) -> dict[str, float]:
 
     nuts = {"nuts_sampler": "nutpie", "chains": 2, "draws": 200, "tune": 200}
     result, seconds = timed(build, **size | nuts if method == "nuts" else size)
-    r_hat, ess = map(np.median, mixing(find_submodel(result).outputs(X[:100])))
+    r_hat, ess = map(np.median, mixing(outputs_of(result, X[:100])))
     found = {"r_hat": r_hat, "ess": ess, "divergences": divergences(result), "seconds": seconds}
     return found | {"rate": ess / seconds}
 

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import pbdn_pymc as pb
 from models.benchmarks.records import SMALL_SETS, Ledger, parser, splits
+from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.results.submodels import find_submodel
 
 COMPARED_SETS = ("banana", "waveform", "image")
@@ -45,10 +46,10 @@ def sample(sampler: str, model: pm.Model, quick: bool) -> tuple[Any, float]:
 
 def uncertain(result: Any, X: np.ndarray) -> np.ndarray:
     """Return the probabilities (rows, chains, draws) of the first 100 rows that are uncertain."""
-    submodel = find_submodel(result)
-    mean = -np.expm1(-submodel.outputs(X, every=20)).mean(axis=(0, 1, 3))
-    rates = submodel.outputs(X[np.abs(mean - 0.5) < 0.4][:100])[..., 0]
-    return np.moveaxis(-np.expm1(-rates), -1, 0)
+    fit = find_submodel(result).fit(link=probability)
+    mean = fit.response_draws(X, fit.weights.count // 20).mean(axis=(0, 2))
+    draws = fit.response_draws(X[np.abs(mean - 0.5) < 0.4][:100])[..., 0]
+    return np.moveaxis(fit.by_chain(draws), -1, 0)
 
 
 def main() -> None:
