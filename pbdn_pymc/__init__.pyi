@@ -13,6 +13,8 @@ from .ishm.prior import Prior as Prior
 from .ishm.steps import CRTStep as CRTStep
 from .ishm.steps import Gibbs as Gibbs
 from .ishm.steps import PolyaGammaStep as PolyaGammaStep
+from .numerics.alarms import ChainWarning as ChainWarning
+from .numerics.alarms import TruncationWarning as TruncationWarning
 from .plugin import BernoulliPoisson as BernoulliPoisson
 from .plugin import ishm as ishm
 from .plugin import ishm_model as ishm_model
@@ -20,8 +22,6 @@ from .plugin import pbdn as pbdn
 from .plugin import pbdn_model as pbdn_model
 from .results.contributions import contributions as contributions
 from .results.contributions import reasons as reasons
-from .results.convergence import ChainWarning as ChainWarning
-from .results.convergence import TruncationWarning as TruncationWarning
 from .results.diagnosis import diagnostics as diagnostics
 from .results.diagnosis import relabel as relabel
 from .results.effects import effects as effects

@@ -22,6 +22,7 @@ from pytensor.graph.basic import Variable
 from rich.progress import TextColumn
 from rich.table import Column
 
+from pbdn_pymc.backend.threads import stop_if_asked
 from pbdn_pymc.options import check_number
 
 type Point = dict[str, np.ndarray]
@@ -213,6 +214,7 @@ def run_chain(
     trace.interrupts = []
 
     def after_draw(trace: NDArray, draw: Any) -> None:
+        stop_if_asked()
         if len(trace) == tune + draws:
             raise _Finished(
                 Trace(

@@ -4,13 +4,18 @@ import sys
 import threading
 from _thread import interrupt_main
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
+
+_STOP: ContextVar[threading.Event] = ContextVar("stop")
 
 
 @cache
@@ -60,6 +65,44 @@ def _aligned(value: Any) -> Any:
     return value.copy("K") if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
+def shares_memory(n_jobs: int | None) -> bool:
+    """Say whether `run_jobs` runs its jobs in this process."""
+    return _threads(n_jobs) is not None or effective_n_jobs(n_jobs) == 1
+
+
+def _threads(n_jobs: int | None) -> int | None:
+    """Return how many threads to use, or None if the user has told joblib how to run jobs."""
+    backend, configured = get_active_backend()
+    if n_jobs is not None or configured is not None or effective_n_jobs(None) != 1:
+        return None
+    if backend.nesting_level and backend.uses_threads:  # an outer loop already fills the cores
+        return 1
+    return min([cpu_count(), *(each["num_threads"] for each in _libraries().info())])
+
+
 def run_jobs(jobs: Iterable[tuple], n_jobs: int | None) -> list[Any]:
-    """Run each (function, *arguments) on joblib's current backend, and return the results."""
-    return Parallel(n_jobs, batch_size=1)(delayed(on_one_thread)(*job) for job in jobs)
+    """Run each (function, *arguments), and return the results.
+
+    By default they run on threads, within the limit that threadpoolctl sets on native libraries.
+    """
+    threads = _threads(n_jobs)
+    if threads is None or threads == 1:
+        parallel = Parallel(threads or n_jobs, batch_size=1)
+        return parallel(delayed(on_one_thread)(*job) for job in jobs)
+    return on_one_thread(_on_threads, jobs, threads)
+
+
+def _on_threads(jobs: Iterable[tuple], threads: int) -> list[Any]:
+    stop = threading.Event()
+    with ThreadPoolExecutor(threads, initializer=_STOP.set, initargs=(stop,)) as pool:
+        try:
+            return [future.result() for future in [pool.submit(*job) for job in jobs]]
+        finally:  # after Ctrl-C or an error, the other jobs end at their next draw
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def stop_if_asked() -> None:
+    """In a job on a thread, raise CancelledError if its result is no longer wanted."""
+    if (stop := _STOP.get(None)) is not None and stop.is_set():
+        raise CancelledError

@@ -1,7 +1,8 @@
 """The shape of a deep network and the prior of its weights, as plain arrays.
 
 The PyMC declaration, the sampler and a fitted model all read them from here. Nodes are numbered
-in this order: the constant 1, the features, their ramps, each layer's units, and the outputs.
+in this order: the constant 1, the features, their ramps, the codes of the categories that are
+read by lookup, each layer's units, and the outputs.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,15 +18,24 @@ SHIFT = 0.7
 MASS = 8.0
 """The mass of the gamma process. More mass spreads the output over more units."""
 
+TAILS = 3.0
+"""Heavy tails let a unit attend to a few inputs, where the data call for that."""
+
 
 class Block(NamedTuple):
-    """One matrix (units, inputs) in the flat weights, and the nodes that it connects."""
+    """One matrix (units, inputs) in the flat weights, and the nodes that it connects.
+
+    The last `levels` inputs are indicators that have no node. Instead, each of the `codes` nodes
+    that follow the others holds the position of one indicator that is 1.
+    """
 
     start: int
     first_unit: int
     units: int
     first_input: int
     inputs: int
+    levels: int = 0
+    codes: int = 0
 
     def of(self, weights: Any) -> Any:
         """Return this matrix from flat weights (..., weights), which may be symbolic."""
@@ -38,7 +48,7 @@ class Block(NamedTuple):
 
     @property
     def input_nodes(self) -> slice:
-        return slice(self.first_input, self.first_input + self.inputs)
+        return slice(self.first_input, self.first_input + self.inputs - self.levels)
 
 
 class Wiring(NamedTuple):
@@ -85,12 +95,18 @@ class Architecture:
     outputs : int
     ramps : tuple of int
         The feature of each ramp.
+    lookups : tuple of int
+        The number of levels of each category that is read by lookup.
+    tails : float or None
+        The degrees of freedom of the hidden units' Student-t weights. None makes them normal.
     """
 
     n_features: int
     widths: tuple[int, ...]
     outputs: int
     ramps: tuple[int, ...] = ()
+    lookups: tuple[int, ...] = ()
+    tails: float | None = TAILS
 
     @classmethod
     def from_document(cls, part: dict[str, Any]) -> Self:
@@ -100,23 +116,30 @@ class Architecture:
 
     @property
     def n_inputs(self) -> int:
-        return self.n_features + len(self.ramps)
+        return self.n_features + len(self.ramps) + len(self.lookups)
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         """For each layer and then the output: the block from hidden units, then from [1, x]."""
         fixed, start, below, blocks = 1 + self.n_inputs, 0, 0, []
+        levels, codes = sum(self.lookups), len(self.lookups)
         for layer, width in enumerate((*self.widths, self.outputs)):
-            read = fixed if layer in (0, len(self.widths)) else 1 + self.n_features
-            for first_input, inputs in ((fixed, below), (0, read)):
-                blocks.append(Block(start, fixed + below, width, first_input, inputs))
-                start += width * inputs
+            reads_all = layer in (0, len(self.widths))
+            read = (fixed - codes + levels, levels, codes) if reads_all else (1 + self.n_features,)
+            for inputs in ((fixed, below), (0, *read)):
+                blocks.append(Block(start, fixed + below, width, *inputs))
+                start += width * inputs[1]
             below += width
         return tuple(blocks)
 
     @property
     def n_weights(self) -> int:
         return sum(block.units * block.inputs for block in self.blocks)
+
+    @property
+    def n_tailed(self) -> int:
+        """The number of weights with Student-t tails. They come first."""
+        return self.blocks[-2].start if self.tails else 0
 
     @property
     def n_nodes(self) -> int:
@@ -135,7 +158,10 @@ class Architecture:
         hidden: list[Any] = []
         for from_hidden, from_features in zip(self.blocks[::2], self.blocks[1::2], strict=True):
             matrix = from_features.of(weights)
-            margins = matrix[..., 1:] @ X[:, : from_features.inputs - 1].T + matrix[..., :1]
+            lines = from_features.input_nodes.stop
+            margins = matrix[..., 1:lines] @ X[:, : lines - 1].T + matrix[..., :1]
+            for code in range(from_features.codes):
+                margins += matrix[..., lines + X[:, lines - 1 + code].astype("int64")]
             if hidden:
                 margins += from_hidden.of(weights) @ join(hidden, axis=-2)
             if len(hidden) < len(self.widths):
@@ -163,6 +189,9 @@ class Architecture:
             if self.ramps and (top or layer == 0):
                 own = [Scale(f"{where} from ramps of {v}", 1.0, 1.0, -1) for v in self.ramps]
                 yield own, Scale(f"{where} from ramps", 0.5, len(own) / (0.2 if top else 1.0), 1)
+            for place, levels in enumerate(self.lookups if top or layer == 0 else ()):
+                own = [Scale(f"{where} from category {place}", 0.5, 5.0, 1)] * levels
+                yield own, None
 
     @cached_property
     def _wired(self) -> tuple[tuple[Scale, ...], Wiring]:

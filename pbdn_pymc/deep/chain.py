@@ -1,16 +1,18 @@
 """One chain over some networks, for `NetworkStep` and for the estimators alike."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from pbdn_pymc.backend.pymc_internals import Point
 from pbdn_pymc.deep.density import Density
 from pbdn_pymc.deep.move import Attempt, Likelihood, NetworkMove, Tuning
-from pbdn_pymc.deep.sites import NetworkSite
+from pbdn_pymc.deep.sites import DeepSite, NetworkSite
 from pbdn_pymc.deep.slicing import slice_sample
 from pbdn_pymc.deep.stuck import Watch
+from pbdn_pymc.deep.warm_start import WarmStart
 
 UNITS_PER_TRAJECTORY, TRAJECTORIES = 7, (2, 6)
 
@@ -46,6 +48,27 @@ class NetworkChain:
         self._watches = [Watch(site.keys[1]) for site in sites]
         self._written: list[bytes] = []
 
+    def warm_start(
+        self, index: int, point: Point, scalars: Sequence[str], waiting: Sequence[int] = ()
+    ) -> None:
+        """Move one deep network, and these scalars, to a fit by Adam. See `WarmStart.run`."""
+        self._catch_up(point)
+        outputs = [move.outputs for move in self.moves]
+
+        def refresh() -> None:
+            for name in scalars:
+                self._slice(name, point)
+
+        slope = partial(self.density.batch_slope, index, point, outputs)
+        site, is_by_row = cast(DeepSite, self.sites[index]), bool(self.density.by_row)
+        with np.errstate(all="ignore"):
+            start = WarmStart(site, self.moves[index], slope, is_by_row, self.rng)
+            start.run(point, waiting, refresh, partial(self.density.value, point, outputs))
+
+    def log_density(self, point: Point) -> float:
+        """Return the log-density, apart from the networks' priors, where the chain stands."""
+        return self.density.value(point, [move.outputs for move in self.moves])
+
     def stop_learning(self) -> None:
         """End the warm-up. The moves that it accepted do not show that the draws will move."""
         self.learns, self._watches = False, [Watch(watch.name) for watch in self._watches]
@@ -54,11 +77,7 @@ class NetworkChain:
         self, point: Point, leapfrogs: int, trajectories: int | None, is_last: bool
     ) -> dict[str, Any]:
         """Update the point in place, and return the draw's statistics."""
-        if self._fingerprint(point) != self._written:
-            for index, (site, move) in enumerate(zip(self.sites, self.moves, strict=True)):
-                # The outputs do not depend on what `read` draws.
-                given = self.density.given(index, point)
-                move.evaluate(site.read(point, given, np.random.default_rng(0)))
+        self._catch_up(point)
         attempts = []
         wanted = max(tuning.active for tuning in self.tunings) / UNITS_PER_TRAJECTORY
         with np.errstate(all="ignore"):  # a trajectory that overflows is rejected
@@ -77,6 +96,14 @@ class NetworkChain:
             "diverging": any(each.diverged for each in attempts),
         }
 
+    def _catch_up(self, point: Point) -> None:
+        """Compute the outputs again if something else has moved the networks."""
+        if self._fingerprint(point) != self._written:
+            for index, (site, move) in enumerate(zip(self.sites, self.moves, strict=True)):
+                # The outputs do not depend on what `read` draws.
+                given = self.density.given(index, point)
+                move.evaluate(site.read(point, given, np.random.default_rng(0)))
+
     def _fingerprint(self, point: Point) -> list[bytes]:
         return [point[key].tobytes() for site in self.sites for key in site.keys]
 
@@ -87,8 +114,8 @@ class NetworkChain:
         site, move, tuning = self.sites[index], self.moves[index], self.tunings[index]
         likelihood = self._likelihood(index, point)
         state = site.read(point, self.density.given(index, point), self.rng)
-        if self.learns:  # the metric knows little until the fit is fair, so the first are short
-            leapfrogs = min(leapfrogs, 4 + 2 * tuning.age)
+        if self.learns:  # the first trajectories are short, since their step size is a guess
+            leapfrogs = min(leapfrogs, 12 + 2 * tuning.age)
         else:
             tuning.step = min(tuning.step, tuning.smoothed_step)
         state, attempt = move.run(state, likelihood, tuning, leapfrogs, self.rng)
@@ -100,9 +127,9 @@ class NetworkChain:
         return attempt
 
     def _slice(self, name: str, point: Point) -> None:
-        outputs, dtype = [move.outputs for move in self.moves], point[name].dtype
+        dtype = point[name].dtype
 
         def density(value: float) -> float:
-            return self.density.value(point | {name: np.array(value, dtype)}, outputs)
+            return self.log_density(point | {name: np.array(value, dtype)})
 
         point[name] = np.array(slice_sample(density, point[name].item(), self.rng), dtype)

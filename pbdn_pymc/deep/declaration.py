@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from pbdn_pymc.backend.variables import LogScale
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.distributions import Outputs, RawWeight
+from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.options import check_count
 from pbdn_pymc.outcomes.declaration import declare_outcomes
 from pbdn_pymc.outcomes.registry import family_named
@@ -21,21 +22,11 @@ from pbdn_pymc.tables.matrices import checked_rows
 from pbdn_pymc.tables.targets import check_weights, extras_of, numeric_targets
 
 FIRST_WIDTH, LATER_WIDTH = 32, 16
-FIRST_C0 = 2.0
 
 
 def widths_of(depth: int) -> tuple[int, ...]:
     """Return the default number of units in each of so many layers."""
     return (FIRST_WIDTH, *[LATER_WIDTH] * (depth - 1))
-
-
-def starting_point(architecture: Architecture, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Return typical scales, and random weights whose outputs are near zero."""
-    raw = 0.5 * rng.standard_normal(architecture.n_weights)
-    raw[architecture.blocks[-2].start :] *= 0.1
-    # A chain shrinks the output weights sooner than it grows them, so c0 starts low.
-    typical = [FIRST_C0 if s.name == "c0" else s.shape / s.rate for s in architecture.scales]
-    return {"log_scale": np.log(typical), "raw": raw}
 
 
 def declare_network(
@@ -58,7 +49,11 @@ def declare_network(
     start = start or starting_point(architecture, np.random.default_rng(0))
     gammas = architecture.gammas.astype(dtype)
     log_scale = LogScale("log_scale", *gammas, start["log_scale"].astype(dtype), dims=dims["scale"])
-    raw = RawWeight("raw", start["raw"].astype(dtype), dims=dims["weight"])
+    tailed, tails = (
+        np.arange(architecture.n_weights) < architecture.n_tailed,
+        np.array(architecture.tails or 1, dtype),
+    )
+    raw = RawWeight("raw", start["raw"].astype(dtype), tailed, tails, dims=dims["weight"])
     relevance, unit_weight = architecture.summaries(architecture.spreads(log_scale, pt.exp))
     pm.Deterministic("relevance", relevance, dims=dims["feature"])
     pm.Deterministic("unit_weight", unit_weight, dims=dims["unit"])

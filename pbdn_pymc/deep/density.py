@@ -1,6 +1,6 @@
 """A declared log-density, as a function of its networks' outputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 from typing import Any
@@ -42,6 +42,8 @@ class Density:
     given : list of lists of tensors
         What each network's prior depends on.
     compile : callable
+    by_row : collection of str
+        The values with an entry for each row, if the density is a sum over the rows.
     """
 
     def __init__(
@@ -51,7 +53,9 @@ class Density:
         values: list[Variable],
         given: Sequence[Sequence[Variable]],
         compile: Callable[..., Compiled],
+        by_row: Collection[str] = (),
     ) -> None:
+        self.by_row = by_row
         # Invalid parameters make the value minus infinity, so the gradient needs no checks.
         unchecked = rewrite_graph(density, (), in2out(local_remove_check_parameter), clone=True)
         slopes = pytensor.grad(rewrite_pregrad(unchecked), outputs, disconnected_inputs="ignore")
@@ -66,6 +70,18 @@ class Density:
     def value(self, point: Point, outputs: list[np.ndarray]) -> float:
         """Return the log-density at a point, given each network's outputs (rows, outputs)."""
         return float(self._value(*outputs, *self._arguments(point))[0])
+
+    def batch_slope(
+        self, index: int, point: Point, outputs: list[np.ndarray], rows: np.ndarray, f: np.ndarray
+    ) -> np.ndarray:
+        """Write `f` to some rows of one network's outputs, and return the slope in those rows."""
+        outputs[index][rows] = f
+        if not self.by_row:
+            return self.of(index, point, outputs).slope(outputs[index])[rows]
+        values = [
+            point[name][rows] if name in self.by_row else point[name] for name, _ in self._values
+        ]
+        return np.ascontiguousarray(self._slopes[index](f, *values)[0])
 
     def given(self, index: int, point: Point) -> list[np.ndarray]:
         """Return the values of what the prior of network `index` depends on."""
@@ -128,4 +144,11 @@ def _family_density(family: Family, types: tuple[tuple[str, str, int], ...]) -> 
     density = (data["weights"] * terms).sum()
     for each in family.parameters.values():
         density += pm.logp(LogScale.dist(*np.array([each.shape, each.rate, 0.0])), free[each.free])
-    return Density(density, [f], [*free.values(), *data.values()], [()], reentrant)
+    return Density(
+        density,
+        [f],
+        [*free.values(), *data.values()],
+        [()],
+        reentrant,
+        [name for name, _, n in types if n],
+    )

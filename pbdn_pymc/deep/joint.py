@@ -1,144 +1,197 @@
 """The joint fit of the estimators: all the layers of a network, sampled together."""
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pymc as pm
 import pytensor
-from joblib import effective_n_jobs
 
-from pbdn_pymc.backend.threads import run_jobs
+from pbdn_pymc.alerts import warn
+from pbdn_pymc.backend.pymc_internals import Point
+from pbdn_pymc.backend.threads import run_jobs, shares_memory, stop_if_asked
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.chain import NetworkChain
-from pbdn_pymc.deep.declaration import declare_network, starting_point, widths_of
+from pbdn_pymc.deep.declaration import declare_network, widths_of
 from pbdn_pymc.deep.density import family_density
 from pbdn_pymc.deep.draws import NetworkDraws
+from pbdn_pymc.deep.move import Tuning
 from pbdn_pymc.deep.sites import DeepSite
-from pbdn_pymc.deep.step import NetworkStep
-from pbdn_pymc.numerics.rows import chunks, dense
+from pbdn_pymc.deep.warm_start import starting_point
+from pbdn_pymc.numerics.alarms import ChainWarning
+from pbdn_pymc.numerics.rows import chunks
 from pbdn_pymc.outcomes.declaration import declare_outcomes
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.quantity import Quantity
 from pbdn_pymc.tables.basis import Basis
 from pbdn_pymc.tables.declaration import describe
 from pbdn_pymc.tables.inputs import Inputs
 from pbdn_pymc.tables.training import Training
 
-CHAINS, DRAWS, TUNE = 2, 50, 30
-LEAPFROGS, TRAJECTORIES = 24, 2
-LONG, GROWTH = 5000, 5
-"""A chain on more than LONG rows warms up on samples of them, each GROWTH times the last."""
+CHAINS = 4
+"""Chains settle in different modes, so several short ones predict better than one long one."""
 
-DEPTHS = (2, 3)
-"""The joint network is as deep as the built one, within these limits."""
+TARGET_ACCEPT = 0.75
+DEPTHS, DEEP_ROWS = (2, 3), 3000
+"""The network is as deep as the built one within these limits, and deepest from so many rows."""
 
-TARGET_ACCEPT = 0.85
+LEAPFROGS, FULL_EFFORT_ROWS = (8, 20), 2000
+"""A step costs time in proportion to the rows, so on a longer table a trajectory has fewer."""
 
+DRAWS, LONG_DRAWS, LONG_ROWS = 25, 12, 30_000
+LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_BUDGET = 12, (15, 300), 100_000
+"""Warm-up takes at most budget / rows trajectories, but within these limits."""
 
-def _stages(n_rows: int, draws: int, tune: int) -> list[tuple[int, int, int, int, int]]:
-    """Return the rows, draws, tune, leapfrogs and trajectories of each stage of a chain.
-
-    A step costs time in proportion to the rows, while more rows leave less to be uncertain about.
-    So a long table gets shorter moves, from a start that is already close.
-    """
-    if n_rows <= LONG:
-        return [(n_rows, draws, tune, LEAPFROGS, TRAJECTORIES)]
-    leapfrogs = LEAPFROGS if n_rows <= GROWTH * LONG else LEAPFROGS // 2
-    earlier = _stages(n_rows // GROWTH, 1, tune + tune // 4)
-    return [*earlier, (n_rows, draws, -(-tune // 2), leapfrogs, 1)]
+MOST_TRAJECTORIES = 64
+"""The search for effective draws ends at this many trajectories for each draw."""
 
 
-def _start_on_a_line(architecture: Architecture, start: dict, X: np.ndarray, y: np.ndarray) -> None:
-    """Set the direct weights by least squares, lest a chain take a few large rows for noise."""
-    rows = np.column_stack([np.ones(len(X[:LONG])), X[:LONG, : architecture.n_features]])
-    line = np.linalg.solve(rows.T @ rows + np.eye(rows.shape[1]), rows.T @ y[:LONG])
-    direct, spreads = architecture.blocks[-1], architecture.spreads(start["log_scale"])
-    direct.of(start["raw"])[0, : len(line)] = line / direct.of(spreads)[0, : len(line)]
+@dataclass
+class Run:
+    """Where one chain stands between two jobs, and the draws of the last one."""
+
+    rng: np.random.Generator
+    point: Point = field(default_factory=dict)
+    tuning: Tuning = field(default_factory=Tuning)
+    trajectories: int = 1  # for each draw
+    trace: list[dict[str, Any]] = field(default_factory=list)
 
 
-def _chain(
-    architecture: Architecture,
-    family: Family,
-    rows: Training,
-    seed: np.random.SeedSequence,
-    draws: int,
-    tune: int,
-    advance: Callable[[str], None] | None,
-) -> list[dict[str, Any]]:
-    """Run one chain on rows of the network's own inputs. Return each draw's values and stats."""
-    rng, site = np.random.default_rng(seed), DeepSite(("log_scale", "raw"), architecture)
-    free = {each.free: np.array(each.start) for each in family.parameters.values()}
-    point = starting_point(architecture, rng) | free
-    if isinstance(family, Quantity):
-        _start_on_a_line(architecture, point, rows.matrix, (rows.y - family.centre) / family.spread)
-    names, order = list(point), rng.permutation(len(rows.y))
-    for size, kept, warm_up, leapfrogs, trajectories in _stages(len(order), draws, tune):
-        some = rows.at(order[:size]) if size < len(order) else rows
-        density, data = family_density(family, some)
-        (stream,) = rng.spawn(1)
-        stream.integers(2**30)
-        moves, trace = [site.move(dense(some.matrix), point)], []
-        chain = NetworkChain([site], moves, density, list(free), TARGET_ACCEPT, stream)
-        point |= data
-        for draw in range(-warm_up, kept):
-            if draw == 0:
-                chain.stop_learning()
-            stats = chain.advance(point, leapfrogs, trajectories, is_last=draw == kept - 1)
-            trace += [{name: point[name] for name in names} | stats] * (draw >= 0)
-            if advance is not None:
-                advance("Sampling the joint network")
-    return trace
+@dataclass(frozen=True)
+class Joint:
+    """What all the chains share. The matrix of `rows` holds the network's own inputs."""
+
+    architecture: Architecture
+    family: Family
+    rows: Training
+    tune: int | None
+
+    def continued(self, run: Run, draws: int, advance: Callable[[], None]) -> Run:
+        """Take more draws, after a warm-up if the chain is new."""
+        site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(self.rows.y)
+        free = {each.free: np.array(each.start) for each in self.family.parameters.values()}
+        density, data = family_density(self.family, self.rows)
+        point = (run.point or starting_point(self.architecture, run.rng) | free) | data
+        moves = [site.move(self.rows.matrix, point)]
+        chain = NetworkChain([site], moves, density, list(free), TARGET_ACCEPT, run.rng)
+        chain.tunings = [run.tuning]
+        leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
+        if not run.point:
+            chain.warm_start(0, point, list(free), self.family.noise_outputs)
+            fits: list[float] = []
+            while not self._is_warm(fits):
+                chain.advance(point, leapfrogs, 1, is_last=False)
+                fits.append(chain.log_density(point))
+                advance()
+            # A chain that was slow to settle is slow to mix too.
+            run.trajectories = 1 if self.tune else max(1, round(len(fits) / 2 / DRAWS))
+        chain.stop_learning()
+        run.trace = []
+        for draw in range(1, draws + 1):
+            stats = chain.advance(point, leapfrogs, run.trajectories, is_last=draw == draws)
+            run.point = {name: value for name, value in point.items() if name not in data}
+            run.trace.append(run.point | stats)
+            advance()
+        return run
+
+    def _is_warm(self, fits: Sequence[float]) -> bool:
+        """Say whether warm-up is over, given the log-likelihood after each of its trajectories."""
+        if self.tune is not None:
+            return len(fits) >= self.tune
+        if len(fits) < LEAST_WARM_UP:
+            return False
+        third = len(fits) // 3
+        gain = np.mean(fits[-third:]) - np.mean(fits[-2 * third : -third])
+        budget = np.clip(WARM_UP_BUDGET / len(self.rows.y), *MOST_WARM_UP)
+        return bool(gain < np.diff(fits[-2 * third :]).std() / 2 or len(fits) >= budget)
+
+    def collected(self, runs: Sequence[Run]) -> NetworkDraws:
+        """Return the draws of the chains' last jobs."""
+        values = {
+            n: np.array([[draw[n] for draw in run.trace] for run in runs]) for n in runs[0].trace[0]
+        }
+        stats = {name: values.pop(name) for name in list(values) if name not in runs[0].point}
+        weights = values.pop("raw") * self.architecture.spreads(values["log_scale"])
+        weights[np.abs(weights) < 1e-15] = 0.0  # products that underflow are slow
+        values["log_scale"] = values["log_scale"].astype(np.float32)
+        return NetworkDraws(self.architecture, weights.astype(np.float32), values, stats)
 
 
 def sample_joint(
-    basis: Basis,
+    inputs: Inputs,
     family: Family,
     rows: Training,
     *,
     depth: int,
     seed: int,
+    effective: Callable[[NetworkDraws], float],
+    advance: Callable[[str], None],
     chains: int = CHAINS,
-    draws: int = DRAWS,
-    tune: int = TUNE,
+    draws: int | None = None,
+    tune: int | None = None,
+    ess: int | None = None,
     n_jobs: int | None = None,
-    advance: Callable[[str], None] | None = None,
 ) -> NetworkDraws:
     """Sample the joint network.
 
     Parameters
     ----------
-    basis : Basis
-    family : Family
-    rows : Training
+    inputs, family, rows
     depth : int
         Of the built network.
     seed : int
         Each chain is seeded by its place, so `n_jobs` does not change the result.
-    chains, draws, tune, n_jobs
-    advance : callable, optional
+    effective : callable
+        Gives the effective number of some draws, which is compared with `ess`.
+    advance : callable
         Called with a label after each draw that this process makes.
+    chains, draws, tune, ess, n_jobs
+        The estimator's options.
 
     Returns
     -------
     NetworkDraws
     """
-    X, widths = rows.matrix, widths_of(int(np.clip(depth, *DEPTHS)))
-    ramps = tuple(basis.ramp_feature.tolist())
-    architecture = Architecture(X.shape[1], widths, family.outputs, ramps)
-    inputs = np.concatenate([basis.apply(X[part]) for part in chunks(*X.shape)])
-    rows = family.as_sampled(replace(rows, matrix=inputs))
-    here = advance if effective_n_jobs(n_jobs) == 1 else None
-    seeds = np.random.SeedSequence(seed).spawn(chains)
-    jobs = [(_chain, architecture, family, rows, each, draws, tune, here) for each in seeds]
-    traces = run_jobs(jobs, n_jobs)
-    values = {n: np.array([[draw[n] for draw in each] for each in traces]) for n in traces[0][0]}
-    stats = {name: values.pop(name) for name in NetworkStep.stats_dtypes_shapes}
-    weights = values.pop("raw") * architecture.spreads(values["log_scale"])
-    weights[np.abs(weights) < 1e-15] = 0.0  # products that underflow are slow
-    values["log_scale"] = values["log_scale"].astype(np.float32)
-    return NetworkDraws(architecture, weights.astype(np.float32), values, stats)
+    X, n_rows = rows.matrix, len(rows.y)
+    widths = widths_of(DEPTHS[1] if n_rows >= DEEP_ROWS else int(np.clip(depth, *DEPTHS)))
+    architecture = Architecture(
+        widths=widths, outputs=family.outputs, **cast(Basis, inputs.basis).shape
+    )
+    expanded = np.empty((n_rows, architecture.n_inputs), np.float32)
+    for part in chunks(*X.shape):
+        expanded[part] = inputs.expand(X[part])
+    joint = Joint(architecture, family, family.as_sampled(replace(rows, matrix=expanded)), tune)
+    runs = [Run(rng) for rng in np.random.default_rng(seed).spawn(chains)]
+    draws = max(
+        draws or (DRAWS if n_rows < LONG_ROWS else LONG_DRAWS), -(-2 * (ess or 0) // chains)
+    )
+    label = "Sampling the joint network"
+    while True:
+        report = partial(_report, advance if shares_memory(n_jobs) else None, label)
+        runs = run_jobs([(joint.continued, run, draws, report) for run in runs], n_jobs)
+        found = joint.collected(runs)
+        if ess is None or (reached := effective(found)) >= ess:
+            return found
+        if runs[0].trajectories >= MOST_TRAJECTORIES:
+            warn(
+                f"The predictions have {reached:.0f} effective draws, short of ess={ess}, because "
+                "the chains mix slowly here. Raise chains, or draws, to go further.",
+                ChainWarning,
+            )
+            return found
+        # The draws so far serve as more warm-up, and the next ones lie further apart.
+        apart = np.ceil(
+            max(run.trajectories for run in runs) * np.clip(1.3 * ess / reached, 1.5, 4)
+        )
+        runs = [replace(run, trajectories=int(min(apart, MOST_TRAJECTORIES))) for run in runs]
+        advance(label := f"Sampling: {reached:.0f} of {ess} effective draws")
+
+
+def _report(advance: Callable[[str], None] | None, label: str) -> None:
+    stop_if_asked()
+    if advance is not None:
+        advance(label)
 
 
 def joint_model(inputs: Inputs, family: Family, draws: NetworkDraws, rows: Training) -> pm.Model:
@@ -152,6 +205,6 @@ def joint_model(inputs: Inputs, family: Family, draws: NetworkDraws, rows: Train
     with pm.Model(model=None) as model:
         X = pm.Data("X", inputs.expand(rows.matrix))
         describe(inputs, X, {"architecture": asdict(draws.architecture), "holds_rows": False})
-        f = declare_network(X, inputs.names, draws.architecture, dtype, start)
+        f = declare_network(X, inputs.network_names, draws.architecture, dtype, start)
         declare_outcomes(family, f, rows.y, rows.extras, weights, start)
     return model

@@ -24,6 +24,9 @@ DATA_SHARE = 0.4
 HELD_SHARE = 0.03
 """The share of a weight's curvature that keeps it from following its prior's scale."""
 
+CORRELATION_ROWS = 4096
+"""The correlations of the inputs are measured on about this many rows."""
+
 _UNNOTICED = 0.3  # a scale of the gamma process is floored where its weight gains this many nats
 
 
@@ -47,39 +50,47 @@ class Metric:
     Parameters
     ----------
     wiring : Wiring
-    inputs : ndarray of shape (rows, 1 + features)
+    tiles : ndarray
+        Those of the network, which hold its inputs.
     curvature : ndarray of shape (rows, outputs)
         Of the negative log-likelihood.
-    padded_rows : int
     """
 
-    def __init__(
-        self, wiring: Wiring, inputs: np.ndarray, curvature: np.ndarray, padded_rows: int
-    ) -> None:
+    def __init__(self, wiring: Wiring, tiles: np.ndarray, curvature: np.ndarray) -> None:
         self.wiring, self.index = wiring, wiring.scales_of_weights()
         self.totals = curvature.sum(axis=0) + 1e-6
-        shares = (curvature / self.totals).mean(axis=1)
-        self.curvature = np.zeros((len(self.totals), padded_rows), np.float32)
-        self.curvature[:, : len(shares)] = self.totals[:, None] * shares
+        shares = np.zeros(tiles[:, 0].shape, np.float32)
+        shares.flat[: len(curvature)] = (curvature / self.totals).mean(axis=1)
+        self.curvature = np.outer(self.totals.astype(np.float32), shares)
         self.floor = wiring.fades * (_UNNOTICED / self.totals.sum()) ** (1 / abs(wiring.power))
 
-        rows = inputs * np.sqrt(shares, dtype=inputs.dtype)[:, None]
-        self.squares = np.einsum("iv,iv->v", rows, rows, dtype=float)
-        sizes = np.sqrt(self.squares) + 1e-12
-        rows /= sizes.astype(rows.dtype)
-        self.root = sizes[:, None] * _leading_root(rows)
+        block = wiring.blocks[1]
+        lines, every = block.input_nodes.stop, -(-shares.size // CORRELATION_ROWS)
+        codes = tiles[:, lines : lines + block.codes].astype(np.int32).swapaxes(0, 1)
+        squares = np.einsum("tvi,tvi,ti->tv", tiles[:, :lines], tiles[:, :lines], shares)
+        counts = np.bincount(codes.ravel(), np.tile(shares.ravel(), block.codes), block.levels)
+        self.squares = np.append(squares.sum(axis=0, dtype=float), counts)
+
+        rows = np.zeros((shares[:, ::every].size, block.inputs), np.float32)
+        rows[:, :lines] = tiles[:, :lines, ::every].swapaxes(1, 2).reshape(len(rows), lines)
+        for code in codes:
+            rows[np.arange(len(rows)), lines + code[:, ::every].ravel()] = 1.0
+        rows *= np.sqrt(shares[:, ::every]).reshape(-1, 1)
+        rows /= np.sqrt(np.einsum("iv,iv->v", rows, rows)) + 1e-12
+        self.root = (np.sqrt(self.squares) + 1e-12)[:, None] * _leading_root(rows)
 
     def log_variances(self, log_scales: np.ndarray) -> np.ndarray:
         """Return the logarithm of the product of each weight's scales, to their powers."""
         return np.append(self.wiring.power * log_scales, 0.0)[self.index].sum(axis=0)
 
-    def _node_moments(self, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Estimate each node's mean square, and the likelihood's curvature in its margin."""
-        blocks = self.wiring.blocks
-        squares, curvatures = np.zeros((2, len(self.wiring.unit_scale)))
-        squares[: len(self.squares)], curvatures[blocks[-1].unit_nodes] = self.squares, self.totals
-        for b in blocks:
-            squares[b.unit_nodes] += SQUARED_SLOPE * b.of(variance) @ squares[b.input_nodes]
+    def _node_moments(self, variance: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Estimate the mean squares of each block's inputs, and the curvature in each margin."""
+        blocks, squares = self.wiring.blocks, []
+        hidden, curvatures = np.zeros((2, len(self.wiring.unit_scale)))
+        curvatures[blocks[-1].unit_nodes] = self.totals
+        for index, b in enumerate(blocks):
+            squares.append(self.squares[: b.inputs] if index % 2 else hidden[b.input_nodes])
+            hidden[b.unit_nodes] += SQUARED_SLOPE * b.of(variance) @ squares[-1]
         for b in blocks[-2::-2]:
             curvatures[b.input_nodes] += SQUARED_SLOPE * curvatures[b.unit_nodes] @ b.of(variance)
         return squares, curvatures
@@ -122,12 +133,15 @@ class Metric:
         squares, curvatures = self._node_moments(variance)
         # How many times more precise the data are about each weight than its prior is.
         ratio = variance * np.concatenate(
-            [np.outer(curvatures[b.unit_nodes], squares[b.input_nodes]).ravel() for b in blocks]
+            [
+                np.outer(curvatures[b.unit_nodes], each).ravel()
+                for b, each in zip(blocks, squares, strict=True)
+            ]
         )
         freedom = np.where(pinned, 1.0, 1 / (1 + HELD_SHARE * ratio))
         diagonal = 1 + DATA_SHARE * ratio
         directions = np.zeros((len(blocks) // 2, self.root.size))
-        damping = np.zeros((len(squares), rank))
+        damping = np.zeros((len(curvatures), rank))
         for layer, block in enumerate(blocks[1::2]):
             if not block.inputs:
                 continue

@@ -19,7 +19,7 @@ from pbdn_pymc.deep.kernels import trajectory
 from pbdn_pymc.deep.kernels.passes import make_tiles
 from pbdn_pymc.deep.metric import ANCHOR_SPREAD, Metric
 
-FIRST_STEP = 0.03
+FIRST_STEP = 0.08
 STEP_JITTER = 0.5
 """Each step size is drawn within this distance of the tuned one, in logarithms."""
 
@@ -75,8 +75,7 @@ class NetworkMove:
     def __init__(self, wiring: Wiring, shift: float, X: np.ndarray) -> None:
         nodes, last = len(wiring.unit_scale), wiring.blocks[-1]
         self.wiring, self.size = wiring, last.start + last.units * last.inputs
-        self._inputs = np.column_stack([np.ones(len(X)), X]).astype(np.float32, order="C")
-        self._network = trajectory.Circuit(
+        self.circuit = trajectory.Circuit(
             np.array(wiring.blocks),
             shift,
             make_tiles(X, nodes),
@@ -84,7 +83,7 @@ class NetworkMove:
             wiring.input_scales,
             wiring.power,
         )
-        self._particle = trajectory.make_particle(self._network, len(X))
+        self._particle = trajectory.make_particle(self.circuit, len(X))
         self._metric: Metric | None = None
         self._curvature: np.ndarray | None = None
         self.outputs = self._particle.outputs.copy()
@@ -92,8 +91,10 @@ class NetworkMove:
 
     def _metric_for(self, curvature: np.ndarray) -> Metric:
         if self._metric is None or curvature is not self._curvature:
-            tiles, self._curvature = self._network.tiles, curvature
-            self._metric = Metric(self.wiring, self._inputs, curvature, tiles[:, 0].size)
+            self._metric, self._curvature = (
+                Metric(self.wiring, self.circuit.tiles, curvature),
+                curvature,
+            )
         return self._metric
 
     def _start(
@@ -110,13 +111,13 @@ class NetworkMove:
         z[:] = state.raw * np.sqrt(variance) * np.exp(change / 2) / stretch
         particle.position[self.size :] = state.log_scales
         particle.by_weight[trajectory.VELOCITY] = 0.0
-        trajectory.drift(self._network, geometry, particle, 0.0)
+        trajectory.drift(self.circuit, geometry, particle, 0.0)
         z += particle.by_weight[trajectory.TAKEN, : self.size] / stretch
-        return geometry, trajectory.drift(self._network, geometry, particle, 0.0)
+        return geometry, trajectory.drift(self.circuit, geometry, particle, 0.0)
 
     def evaluate(self, state: State) -> None:
         """Set `outputs` to those of a state."""
-        flat = Metric(self.wiring, self._inputs, 0 * self.outputs, self._network.tiles[:, 0].size)
+        flat = Metric(self.wiring, self.circuit.tiles, 0 * self.outputs)
         self._start(state, flat, np.zeros(len(state.log_scales)))
         self.outputs = self._particle.outputs.copy()
 
@@ -133,7 +134,7 @@ class NetworkMove:
             tuning.curvature = self._measure(likelihood)
         metric, network, particle = (
             self._metric_for(tuning.curvature),
-            self._network,
+            self.circuit,
             self._particle,
         )
         geometry, energy = self._start(state, metric, rng.standard_normal(len(state.log_scales)))
@@ -168,7 +169,7 @@ class NetworkMove:
     def _keep(self, metric: Metric) -> None:
         """Note the outputs and the active units where the particle is."""
         self.outputs = self._particle.outputs.copy()
-        block, tiles = self.wiring.blocks[-2], self._network.tiles
+        block, tiles = self.wiring.blocks[-2], self.circuit.tiles
         rows = tiles[:: -(-len(tiles) // 4), block.input_nodes, : len(self.outputs)]
         effects = metric.totals @ block.of(self._particle.weights) ** 2 * rows.var(axis=(0, 2))
         self.active = int(np.count_nonzero(effects / 2 > ACTIVE_NATS))

@@ -28,7 +28,7 @@ NETWORK_RVS = (LogScaleRV, RawWeightRV, LogWeightRV, RawCoefficientRV, HyperGamm
 
 @dataclass(frozen=True)
 class DeepSite:
-    """A `pbdn`."""
+    """A `pbdn`. Its Student-t weights are normal given a variance each, which `read` draws."""
 
     keys: tuple[str, ...]  # the names of log_scale and raw in a point
     architecture: Architecture
@@ -43,10 +43,14 @@ class DeepSite:
     def read(self, point: Point, given: list[np.ndarray], rng: np.random.Generator) -> State:
         log_scales, raw = (point[key].astype(float) for key in self.keys)
         shape, rate = self.architecture.gammas
-        return State(raw, log_scales, shape, rate, 0 * raw, np.zeros(len(raw), bool))
+        variance, count = np.ones(len(raw)), self.architecture.n_tailed
+        if tails := self.architecture.tails:
+            variance[:count] = (tails + raw[:count] ** 2) / rng.chisquare(tails + 1, count)
+        unit, pinned = np.sqrt(variance), np.zeros(len(raw), bool)
+        return State(raw / unit, log_scales, shape, rate, np.log(variance), pinned, unit)
 
     def values(self, state: State) -> list[np.ndarray]:
-        return [state.log_scales, state.raw]
+        return [state.log_scales, state.raw * state.unit]
 
 
 @dataclass(frozen=True)

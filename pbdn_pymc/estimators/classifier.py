@@ -61,7 +61,9 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         1, or 3 for Gibbs with ``refine=False``.
     chains, draws, tune : int, optional
         Chains, and the kept and warm-up draws of each, for every iSHM and the joint network. By
-        default each has its own, which are sized for prediction.
+        default the joint network has 4 chains, which warm up until their fit stops improving.
+    ess : int, optional
+        Sample the joint network until a typical prediction has this many effective draws.
     sweeps : int, default=2
         Gibbs sweeps for each draw of an iSHM.
     batches : int, optional
@@ -76,7 +78,8 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         Go on from the layers already built. The rows, and the options that shape a layer, must be
         the same.
     n_jobs : int, optional
-        Processes over which chains, classes and networks are spread. It never changes the result.
+        Processes over which chains, classes and networks are spread. By default they run on
+        threads, as many as the cores allow. It never changes the result.
     progressbar : bool or "auto", default="auto"
         "auto" shows a bar once a fit has run for a few seconds.
     random_state : int, RandomState or None, default=None

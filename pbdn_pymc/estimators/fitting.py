@@ -5,7 +5,6 @@ A loaded model predicts without this module, which is slow to import.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ from pbdn_pymc.results.fit_warnings import (
     check_gain,
     check_stacks,
     check_widths,
+    effective_draws_of,
     joint_statistics,
 )
 from pbdn_pymc.results.subtypes.membership import subtype_facts
@@ -85,15 +85,7 @@ def fit_pbdn(
             inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
             fit = Fit(inputs, family, stages.weights, target)
             if plan.refines:
-                basis, chains = basis_of(rows.matrix), plan.given_chains
-                options: Any = {
-                    "depth": stages.depth,
-                    "seed": seed,
-                    "n_jobs": plan.n_jobs,
-                    **chains,
-                }
-                draws = sample_joint(basis, family, rows, advance=advance, **options)
-                fit = Fit(replace(inputs, basis=basis), family, draws, target)
+                fit = _sampled(plan, fit, rows, stages.depth, seed, advance)
                 advance("Projecting onto the small network")
                 found = on_one_thread(project, stages.network, family, fit.mean, classed, rng)
                 stages = replace(stages, projected=found[0], fidelity=found[1])
@@ -140,6 +132,25 @@ def _built(
     return search.grow(start, (Validated(builder) if validates else builder).deepen)
 
 
+def _sampled(
+    plan: Plan, fit: Fit, rows: Training, depth: int, seed: int, advance: Callable[[str], None]
+) -> Fit:
+    """Return the fit with draws of the joint network for its weights."""
+    basis = basis_of(rows.matrix, fit.inputs.encoder, fit.family.is_precise)
+    fit = replace(fit, inputs=replace(fit.inputs, basis=basis))
+    draws = sample_joint(
+        *(fit.inputs, fit.family, rows),
+        depth=depth,
+        seed=seed,
+        effective=lambda draws: effective_draws_of(replace(fit, weights=draws), rows),
+        advance=advance,
+        ess=plan.ess,
+        n_jobs=plan.n_jobs,
+        **plan.given_chains,
+    )
+    return replace(fit, weights=draws)
+
+
 def _stages(plan: Plan, stacks: list[Stack], seed: int) -> Stages:
     best = np.argmin([stack.scores[stack.depth - 1][plan.criterion] for stack in stacks])
     return Stages(tuple(stacks), int(best), plan.procedure == "default", seed, plan.layer_options)
@@ -148,6 +159,8 @@ def _stages(plan: Plan, stacks: list[Stack], seed: int) -> Stages:
 def _measured(fit: Fit, stages: Stages, rows: Training, sample: Training) -> Stages:
     """Add what needs the training rows: the chains' statistics, and a classifier's subtypes."""
     joint = joint_statistics(fit, rows) if isinstance(fit.weights, NetworkDraws) else None
+    if joint is not None:
+        stages = replace(stages, effective_draws=effective_draws_of(fit, rows))
     if fit.target.labels is None:
         return replace(stages, diagnostics=joint)
     tables = chain_statistics(stages.built, sample) | ({} if joint is None else {(-1, -1): joint})

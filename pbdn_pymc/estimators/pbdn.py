@@ -41,6 +41,7 @@ class PBDN(Estimator):
     chains: int | None = None
     draws: int | None = None
     tune: int | None = None
+    ess: int | None = None
     sweeps: int = 2
     warm_start: bool = False
     n_jobs: int | None = None
@@ -195,7 +196,8 @@ class PBDN(Estimator):
         if self.joint_ is not None:
             facts = [
                 f"{cost}: it averages {self.joint_.chains} chains of {self.joint_.draws} draws of "
-                "the joint network."
+                "the joint network.",
+                *_uses_of(self.stages_.effective_draws),
             ]
         elif len(self.networks_) > 1:
             facts = [f"{cost}, averaging {len(self.networks_)} networks; the best is shown."]
@@ -209,3 +211,16 @@ class PBDN(Estimator):
         elif self.stages_.interrupted:
             facts.append("The fit was interrupted. Set warm_start=True and fit again to finish it.")
         return tuple(facts)
+
+
+def _uses_of(effective_draws: float | None) -> list[str]:
+    """Say in plain words what so many effective draws are good for, if that was measured."""
+    if effective_draws is None:
+        return []
+    if effective_draws >= 400:
+        uses = "enough for predictions, for the ends of intervals, and for comparing models"
+    elif effective_draws >= 20:
+        uses = "enough for predictions and rough intervals. For precise intervals, set ess=400"
+    else:
+        uses = "so few that another seed may change predictions and intervals. Set ess=100 or more"
+    return [f"A typical prediction has about {effective_draws:.0f} effective draws: {uses}."]

@@ -49,6 +49,7 @@ class Plan:
     chains: int | None
     draws: int | None
     tune: int | None
+    ess: int | None
     sweeps: int
     warm_start: bool
     n_jobs: int | None
@@ -82,7 +83,16 @@ class Plan:
         check_choice("warm_start", self.warm_start, (True, False))
         for name in ("max_depth", "max_hyperplanes", "sweeps"):
             check_count(name, getattr(self, name))
-        for name in ("depth", "n_networks", "chains", "draws", "tune", "batches", "batch_size"):
+        for name in (
+            "depth",
+            "n_networks",
+            "chains",
+            "draws",
+            "tune",
+            "ess",
+            "batches",
+            "batch_size",
+        ):
             if getattr(self, name) is not None:
                 check_count(f"{name}, unless None,", getattr(self, name), int(name != "tune"))
         if self.n_jobs is not None and not (type(self.n_jobs) is int and self.n_jobs < 0):
@@ -91,6 +101,8 @@ class Plan:
             raise ValueError(f"prior must be a pbdn_pymc.Prior or None; got {self.prior!r}.")
         if self.procedure == "paper" and self.inference == "map":
             raise ValueError('The paper has no inference="map"; it uses "gibbs" or "sgd".')
+        if self.ess is not None and not self.refines:
+            raise ValueError("ess is for the joint network, so it needs refine=True.")
         if self.criterion == "loo" and self.inference != "gibbs":
             raise ValueError('criterion="loo" needs posterior draws, so inference="gibbs".')
         if self.criterion == "loo" and self._kept_draws < LEAST_LOO_DRAWS:

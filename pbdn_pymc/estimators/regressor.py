@@ -36,12 +36,12 @@ class PBDNRegressor(RegressorMixin, PBDN):
     Parameters
     ----------
     likelihood : str, default="auto"
-        "normal", or "student_t", which resists outliers in y. "censored_normal" and
-        "censored_student_t" are the same with all that falls below 0 observed as 0. "poisson" and
-        "negative_binomial" are for counts, and take an exposure. "auto" chooses one from y.
+        "normal"; "student_t", which resists outliers; or "skewed", whose noise has a learned shape.
+        With "censored_" before one of these, all that falls below 0 is observed as 0. "poisson"
+        and "negative_binomial" are for counts, and take an exposure. "auto" chooses one from y.
     criterion, depth, max_depth, max_hyperplanes, prior
         How the small network is built, as in `PBDNClassifier`.
-    chains, draws, tune, sweeps, warm_start, n_jobs, progressbar, random_state
+    chains, draws, tune, ess, sweeps, warm_start, n_jobs, progressbar, random_state
         As in `PBDNClassifier`.
 
     Attributes

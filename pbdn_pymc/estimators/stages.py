@@ -24,6 +24,7 @@ class Stages:
     interrupted: bool = False
     projected: Network | None = None
     fidelity: float | None = None
+    effective_draws: float | None = None
     subtypes: tuple[dict[str, np.ndarray], ...] | None = None
     diagnostics: pd.DataFrame | None = None
 

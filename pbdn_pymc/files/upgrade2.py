@@ -25,7 +25,11 @@ def from_format_2(old: Part) -> Part:
     fit["inputs"]["average"] = pbdn["stacks"][pbdn["representative"]]["layers"][0]["centre"]
     if joint := pbdn.pop("joint"):
         fit["inputs"]["basis"] = basis = joint["inputs"]
-        shape = {"n_features": len(basis["centre"]), "ramps": basis["ramp_feature"].tolist()}
+        shape = {
+            "n_features": len(basis["centre"]),
+            "ramps": basis["ramp_feature"].tolist(),
+            "tails": None,
+        }
         fit["joint"] = {key: joint[key] for key in ("weights", "hyperparameters", "stats")}
         fit["joint"]["architecture"] = shape | {key: joint[key] for key in ("widths", "outputs")}
     for layer in pbdn["projected"] or ():

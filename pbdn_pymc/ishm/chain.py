@@ -1,7 +1,8 @@
 """One chain of an iSHM through `pm.sample`, without compiling anything for its shape."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
-from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,25 @@ from pbdn_pymc.ishm.steps import Gibbs
 
 
 @lru_cache(maxsize=16)
-def _template(prior: Prior, size: int, weighted: bool, thread: int) -> tuple[pm.Model, Point]:
-    """Declare the model once in each thread, since that takes as long as a short chain."""
+def _idle_templates(prior: Prior, size: int, weighted: bool) -> list[tuple[pm.Model, Point]]:
+    return []
+
+
+@contextmanager
+def _template(prior: Prior, size: int, weighted: bool) -> Iterator[tuple[pm.Model, Point]]:
+    """Lend a model that no other thread uses. Declaring one takes as long as a short chain."""
+    idle = _idle_templates(prior, size, weighted)
     with COMPILING:
-        model = open_ishm_model(prior, size, weighted)
-        return model, model.initial_point()
+        if not idle:
+            model = open_ishm_model(prior, size, weighted)
+            idle.append((model, model.initial_point()))
+        model, start = idle.pop()
+    try:
+        yield model, start
+    finally:
+        for name, nothing in NO_ROWS.items():
+            model[name].set_value(nothing)
+        idle.append((model, start))
 
 
 def sample_chain(
@@ -58,16 +73,12 @@ def sample_chain(
         Every array starts with (1, draws).
     """
     weights = np.ones(len(y)) if weights is None else weights
-    model, start = _template(prior, max_hyperplanes, bool((weights != 1).any()), get_ident())
-    start = start | {"beta_raw": starting_coefficients(max_hyperplanes, X.shape[1] + 1)}
-    try:
+    with _template(prior, max_hyperplanes, bool((weights != 1).any())) as (model, start):
+        start = start | {"beta_raw": starting_coefficients(max_hyperplanes, X.shape[1] + 1)}
         for name, value in {"X": X, "labels": y, "weights": weights}.items():
             model[name].set_value(np.asarray(value, model[name].dtype), borrow=True)
         step = Gibbs(model=model, **gibbs)
         values, stats = run_chain(model, step, start, draws=draws, tune=tune, seed=seed)
-    finally:
-        for name, nothing in NO_ROWS.items():
-            model[name].set_value(nothing)
 
     def positive(name: str, shape: tuple[int, ...]) -> np.ndarray:
         if isinstance(getattr(prior, name), tuple):

@@ -55,6 +55,8 @@ class Family:
     is_discrete : bool
     quantity : str
         What `mean` gives, in a word.
+    is_precise : bool
+        Whether a row can say so much about its mean that a fine basis pays.
     outputs : int
         How many outputs the network needs.
     """
@@ -65,6 +67,7 @@ class Family:
     least: ClassVar[float] = -np.inf
     is_discrete: ClassVar[bool] = False
     quantity: ClassVar[str] = "prediction"
+    is_precise: ClassVar[bool] = False
 
     outputs: int = 1
 
@@ -90,6 +93,11 @@ class Family:
     def plain(self) -> Self:
         """Return the textbook form of the likelihood, which `pbdn_model` declares."""
         return self
+
+    @property
+    def noise_outputs(self) -> tuple[int, ...]:
+        """The outputs that only scale the noise. They wait until the others have been fitted."""
+        return ()
 
     def values(self, free: Own, maths: Any = np) -> Own:
         """Return the likelihood's own variables, given the free ones that a sampler moves."""

@@ -32,6 +32,7 @@ class Quantity(Family):
 
     # The floor of sigma serves outcomes that have no noise.
     parameters = {"sigma": Parameter("log_noise", 0.5, 1.0, least=1e-4)}
+    is_precise = True
 
     centre: float = 0.0
     spread: float = 1.0
@@ -44,6 +45,10 @@ class Quantity(Family):
 
     def plain(self) -> Self:
         return replace(self, outputs=1)
+
+    @property
+    def noise_outputs(self) -> tuple[int, ...]:
+        return (self.outputs - 1,) if self.outputs > 1 else ()
 
     def values(self, free: Own, maths: Any = np) -> Own:
         own = super().values(free, maths)
@@ -130,7 +135,11 @@ class Censored(Quantity):
         return np.where(y == 0, below, super().log_density(f, own, y, extras))
 
 
+def skewness(values: np.ndarray) -> float:
+    """Return the mean cube of the standardised values."""
+    return float(np.mean(((values - values.mean()) / (values.std() or 1.0)) ** 3))
+
+
 def is_skewed(y: np.ndarray) -> bool:
-    """Say whether a quantity (rows,) is one, like a price, whose log is the easier to model."""
-    scores = (y - y.mean()) / (y.std() or 1.0)
-    return bool(y.min() >= 0 and np.mean(scores**3) > SKEWED)
+    """Say whether a quantity (rows,) is an amount, like a price, with a long upper tail."""
+    return bool(y.min() >= 0 and skewness(y) > SKEWED)

@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.options import check_choice
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
 from pbdn_pymc.outcomes.counts import NegativeBinomial, Poisson
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.normal import CensoredNormal, Normal
-from pbdn_pymc.outcomes.quantity import is_skewed
+from pbdn_pymc.outcomes.quantity import is_skewed, skewness
+from pbdn_pymc.outcomes.skewed import CensoredSkewed, Skewed
 from pbdn_pymc.outcomes.student_t import CensoredStudentT, StudentT
+from pbdn_pymc.tables.basis import basis_of
+from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.training import Training
 
 FAMILIES: dict[str, type[Family]] = {
@@ -18,7 +22,9 @@ FAMILIES: dict[str, type[Family]] = {
     for family in (
         Normal,
         StudentT,
+        Skewed,
         CensoredNormal,
+        CensoredSkewed,
         CensoredStudentT,
         Poisson,
         NegativeBinomial,
@@ -29,6 +35,12 @@ FAMILIES: dict[str, type[Family]] = {
 
 ZEROS = 0.05
 """A quantity that is never negative is censored at 0 if this share of its values are 0."""
+
+LEANING, PILOT_ROWS = 1.3, 2000
+"""Noise with more skewness than this, on so many rows, gets a learned shape.
+
+Normal noise of a learned size would follow its large values, and leave the mean too low.
+"""
 
 
 def family_named(name: Any, quantity: str | None = None) -> type[Family]:
@@ -43,4 +55,18 @@ def family_for(rows: Training) -> type[Family]:
     if "exposure" in rows.extras:
         return NegativeBinomial
     zeros = rows.y.min() == 0 < rows.y.max() and np.mean(rows.y == 0) >= ZEROS
-    return CensoredNormal if zeros or is_skewed(rows.y) else Normal
+    leans = abs(skewness(_rough_noise(rows.at(sample_of(len(rows.y), PILOT_ROWS))))) > LEANING
+    if zeros or is_skewed(rows.y):
+        return CensoredSkewed if leans else CensoredNormal
+    return Skewed if leans else Normal
+
+
+def _rough_noise(rows: Training) -> np.ndarray:
+    """Return the residuals of an additive fit, each over the size that such a fit gives it."""
+    from sklearn.linear_model import Ridge  # slow to import, and predicting does not need it
+
+    X = dense(rows.matrix)
+    inputs = basis_of(X, TableEncoder.for_array(X.shape[1]), fine=True).apply(X)
+    residuals = rows.y - Ridge().fit(inputs, rows.y).predict(inputs)
+    sizes = Ridge(10.0).fit(inputs, np.abs(residuals)).predict(inputs)
+    return residuals / np.maximum(sizes, 0.3 * np.abs(residuals).mean() + 1e-300)

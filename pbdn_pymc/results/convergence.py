@@ -2,29 +2,32 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from pbdn_pymc.alerts import warn
 from pbdn_pymc.ishm.relabelling import Invariants
+from pbdn_pymc.numerics.alarms import ChainWarning, TruncationWarning
 from pbdn_pymc.numerics.links import probability
+from pbdn_pymc.numerics.rows import sample_of
 
 LEAST_DRAWS = 8
 """With fewer draws per chain than this, R-hat and ESS are NaN, and the chains are not judged."""
 
 LARGEST_GAP = 0.05
+"""Probabilities whose chains differ by less than this, on average, are close enough."""
+
+NOISE_SHARE = 0.4
+"""So are means whose chains differ by less than this share of the noise."""
+
 LARGEST_R_HAT = 1.2
-"""Chains disagree if they exceed both limits, since the gap is then large and is not just noise."""
+"""A larger gap is harmless below this R-hat, since it is then small beside the intervals' width."""
+
+WORST_R_HAT = 2.0
+"""Above this R-hat of the log-likelihood, the chains do not even fit equally well."""
+
+ESS_ROWS = 50
 
 FULL = 0.9
 """The truncation is reached when this share of the hyperplanes is active, on average."""
-
-
-class ChainWarning(ConvergenceWarning):
-    """Chains make different predictions, by more than their own spread explains."""
-
-
-class TruncationWarning(ConvergenceWarning):
-    """A model uses nearly all the units that it may, so that limit has chosen its width."""
 
 
 def _halves(trace: np.ndarray) -> np.ndarray:
@@ -58,16 +61,21 @@ def _statistics(trace: np.ndarray) -> dict[str, float]:
         }
 
 
+def telling_rows(predictions: np.ndarray) -> dict[str, int]:
+    """Return the "median" and the "worst" row, by the gap between chains."""
+    ranked = np.argsort(_gaps(predictions), kind="stable")
+    return {"median": ranked[len(ranked) // 2], "worst": ranked[-1]}
+
+
 def table_of(named: dict[str, np.ndarray], what: str, predictions: np.ndarray) -> pd.DataFrame:
     """Return ArviZ's statistics, with a row for each quantity.
 
     `named` holds traces (chains, draws). `predictions` (chains, draws, rows) adds two more:
     "<what>_median_row" and "<what>_worst_row", with the rows ranked by the gap between chains.
     """
-    ranked = np.argsort(_gaps(predictions), kind="stable")
     named = named | {
-        f"{what}_median_row": predictions[..., ranked[len(ranked) // 2]],
-        f"{what}_worst_row": predictions[..., ranked[-1]],
+        f"{what}_{name}_row": predictions[..., row]
+        for name, row in telling_rows(predictions).items()
     }
     index = pd.Index(list(named), name="quantity")
     return pd.DataFrame([_statistics(trace) for trace in named.values()], index=index)
@@ -91,32 +99,53 @@ def disagreement(p: np.ndarray) -> tuple[float, float]:
     return float(_gaps(p).mean()), float(np.sqrt(1.0 + between / max(within, 1e-300)))
 
 
+def effective_draws(p: np.ndarray) -> float:
+    """Return the effective number of draws of a typical row's prediction (chains, draws, rows)."""
+    from arviz_stats.base import array_stats
+
+    varied = p[..., np.ptp(p, axis=(0, 1)) > 0]
+    if p.shape[1] < LEAST_DRAWS or not varied.size:
+        return float(p[..., 0].size)
+    rows = varied[..., sample_of(varied.shape[-1], ESS_ROWS)]
+    return float(np.median(array_stats.ess(np.moveaxis(rows, -1, 0))))
+
+
 def check_chains(
-    p: np.ndarray, remedy: str, what: str = "predicted probabilities", unit: float = 1.0
-) -> None:
-    """Warn if chains disagree on predictions (chains, draws, rows), whose range is about `unit`."""
+    p: np.ndarray, remedy: str, what: str = "probability", harmless: float = LARGEST_GAP
+) -> bool:
+    """Warn if chains disagree on predictions (chains, draws, rows), and say whether they do.
+
+    They do if their gap is more than `harmless`, and is large beside the intervals' width.
+    """
     if p.shape[1] < LEAST_DRAWS:
-        return
+        return False
     gap, r_hat = disagreement(p)
-    if gap > LARGEST_GAP * unit and r_hat > LARGEST_R_HAT:
+    if disagree := gap > harmless and r_hat > LARGEST_R_HAT:
         who = "chains" if len(p) > 1 else "two halves of the chain"
-        size = f"{gap:.2f}" if gap > LARGEST_GAP else f"{gap:.2g}"
         warn(
-            f"The {who} disagree: their {what} differ by {size} on average "
-            f"(R-hat {r_hat:.3g}). {remedy}",
+            f"The {who} disagree: their predicted {what.replace('ty', 'tie')}s differ by {gap:.2g} "
+            f"on average (R-hat {r_hat:.3g}). {remedy}",
             ChainWarning,
         )
+    return disagree
 
 
 def judged(
-    traces: dict[str, np.ndarray], what: str, shown: np.ndarray, remedy: str
+    traces: dict[str, np.ndarray], what: str, shown: np.ndarray, remedy: str, noise: float = 0.0
 ) -> pd.DataFrame:
-    """Warn if chains disagree on predictions (chains, draws, rows), and return `table_of` them."""
-    unit = (
-        1.0 if what == "probability" else 4 * float(shown.mean() if what == "rate" else shown.std())
-    )
-    check_chains(shown, remedy, f"predicted {what.replace('ty', 'tie')}s", unit or np.inf)
-    return table_of(traces, what, shown)
+    """Warn if the chains disagree, and return `table_of` them.
+
+    `shown` holds predictions (chains, draws, rows). `noise` is the outcomes' spread about them, or
+    0 if that is not known.
+    """
+    table = table_of(traces, what, shown)
+    harmless = LARGEST_GAP if what == "probability" else NOISE_SHARE * noise
+    r_hat = table["r_hat"].get("log_likelihood", np.nan)
+    if not check_chains(shown, remedy, what, harmless) and r_hat > WORST_R_HAT:
+        warn(
+            f"The chains disagree on how well they fit (R-hat {r_hat:.3g}). {remedy}", ChainWarning
+        )
+    return table
 
 
 def check_truncation(active: float, size: int, who: str, option: str = "max_hyperplanes") -> None:

@@ -120,7 +120,11 @@ def _of_an_estimator(idata: xr.DataTree) -> pd.DataFrame:
         )
     ((what, draws),) = probes.items()
     shown, fit = draws.transpose("chain", "draw", ...).values, _log_likelihood(idata, None, False)
-    return judged({} if fit is None else {"log_likelihood": fit}, what, shown, ESTIMATOR_REMEDY)
+    traces, noise = (
+        {} if fit is None else {"log_likelihood": fit},
+        idata["probes"].attrs.get("noise", 0.0),
+    )
+    return judged(traces, what, shown, ESTIMATOR_REMEDY, noise)
 
 
 def _are_counts(y: np.ndarray | None) -> bool:

@@ -106,7 +106,7 @@ class Fit:
         """Yield chunks of rows, each with its outputs and the likelihood's own variables."""
         own = (free := self.weights.own(most)) and self.family.values(free)
         draws = min(most or self.weights.count, self.weights.count)
-        dtype = np.float32 if draws > 1 and X.shape[0] * draws >= BULK else np.float64
+        dtype = "float32" if draws > 1 and X.shape[0] * draws >= BULK else "float64"
         for part in chunks(X.shape[0], 2 * (draws * self.family.outputs + X.shape[1] + 100)):
             yield part, self.weights.evaluate(self.inputs.expand(X[part], dtype), most), own
 

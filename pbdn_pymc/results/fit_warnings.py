@@ -16,9 +16,13 @@ from pbdn_pymc.stacking.ensemble import DrawnNetwork
 from pbdn_pymc.stacking.heads import pool
 from pbdn_pymc.stacking.layers import inputs_of, row_chunks
 from pbdn_pymc.stacking.stack import Stack
-from pbdn_pymc.tables.training import Training
+from pbdn_pymc.tables.training import Extras, Training
 
 ESTIMATOR_REMEDY = (
+    "The intervals include that disagreement, but their ends are rough. Set ess=100 or more to "
+    "sample for longer, or raise chains to average over more modes."
+)
+STACKS_REMEDY = (
     "Raise tune and draws, fourfold for example. If the gap stays, the posterior has several "
     "modes: raise chains, so that predictions average over more of them."
 )
@@ -42,9 +46,24 @@ def joint_statistics(fit: Fit, rows: Training) -> pd.DataFrame:
     """Judge the joint network's chains on some of the training rows, and return their table."""
     some = rows.at(probe_rows(len(rows.y)))
     total = fit.by_chain(fit.log_likelihood(some.matrix, some.y, some.extras) @ some.weights)
-    return convergence.judged(
-        {"log_likelihood": total}, *probed(fit, some.matrix), ESTIMATOR_REMEDY
+    what, shown = probed(fit, some.matrix)
+    noise = noise_about(shown, some.y, some.extras)
+    return convergence.judged({"log_likelihood": total}, what, shown, ESTIMATOR_REMEDY, noise)
+
+
+def noise_about(means: np.ndarray, y: np.ndarray, extras: Extras) -> float:
+    """Return the spread of outcomes about draws of their means, for each unit of exposure."""
+    exposure = extras.get("exposure", 1.0)
+    return float(
+        np.sqrt(np.mean((y - exposure * means.mean(axis=(0, 1))) ** 2)) / np.mean(exposure)
     )
+
+
+def effective_draws_of(fit: Fit, rows: Training) -> float:
+    """Return the effective draws of a typical row, or of the table's median row if it has fewer."""
+    _, shown = probed(fit, rows.matrix[probe_rows(len(rows.y))])
+    median = shown[..., [convergence.telling_rows(shown)["median"]]]
+    return min(convergence.effective_draws(shown), convergence.effective_draws(median))
 
 
 def probed(fit: Fit, X: Matrix) -> tuple[str, np.ndarray]:
@@ -78,7 +97,7 @@ def check_stacks(stacks: Sequence[Stack], X: Matrix) -> None:
             p = pool(network.own(rows[part]), network.trust)
             likeliest = p[np.arange(len(p)), :, p.mean(axis=1).argmax(axis=1)]
             found.append(likeliest.T.reshape(chains, -1, len(p)))
-    convergence.check_chains(np.concatenate(found, axis=-1), ESTIMATOR_REMEDY)
+    convergence.check_chains(np.concatenate(found, axis=-1), STACKS_REMEDY)
 
 
 def check_widths(stacks: Sequence[Stack], names: Collection, max_hyperplanes: int) -> None:

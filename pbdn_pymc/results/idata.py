@@ -15,7 +15,7 @@ from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.numerics.rows import Matrix, Scaling, probe_rows, unscaled
 from pbdn_pymc.results.columns import row_labels
 from pbdn_pymc.results.fit import Fit
-from pbdn_pymc.results.fit_warnings import probed
+from pbdn_pymc.results.fit_warnings import noise_about, probed
 from pbdn_pymc.tables.inputs import DESCRIPTION, named_inputs
 from pbdn_pymc.tables.names import unused_name
 from pbdn_pymc.tables.training import Extras
@@ -79,9 +79,14 @@ def joint_idata(
         pointwise = fit.by_chain(fit.log_likelihood(X, y, extras))
         groups["observed_data"] = {"y": y.copy()}
         groups["log_likelihood"] = {"y": pointwise - TIE_BREAK * rng.random(pointwise.shape)}
-    coords = {"feature": list(fit.inputs.names)}
+    coords = {"feature": list(fit.inputs.network_names)}
     idata = from_dict(groups, sample_dims=["chain", "draw"], coords=coords, dims=_DIMS)
     idata["posterior"].attrs["network"] = "joint"
+    if y is not None:
+        at, (shown,) = probe_rows(len(y)), groups["probes"].values()
+        idata["probes"].attrs["noise"] = noise_about(
+            shown, y[at], {n: v[at] for n, v in extras.items()}
+        )
     return idata
 
 

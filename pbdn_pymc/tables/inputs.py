@@ -59,6 +59,11 @@ class Inputs:
             self.encoder.names if self.encoder.sources else self.given_names or self.encoder.names
         )
 
+    @property
+    def network_names(self) -> Sequence[str]:
+        """The names of the inputs that every layer of a deep network reads."""
+        return self.basis.names(self.names) if self.basis else self.names
+
     @cached_property
     def by_name(self) -> bool:
         """Whether a frame's columns are found by name. Those of an array go by position."""
@@ -78,11 +83,11 @@ class Inputs:
         table = self.table(X)
         return listed(self.encoder.encode(table)[1], table)
 
-    def expand(self, features: Matrix, dtype: type = np.float64) -> np.ndarray:
+    def expand(self, features: Matrix, dtype: str = "float64") -> np.ndarray:
         """Return what the network takes (rows, inputs), for some rows of features."""
         if self.basis is None:
             return dense(features).astype(dtype, copy=False)
-        return self.basis.apply(features, dtype)
+        return self.basis.apply(dense(features), dtype=dtype)
 
     def table(self, X: Any) -> Table | Matrix:
         """Return new rows in the form that the encoder was learned from."""
@@ -130,8 +135,10 @@ class Inputs:
         """Undo `to_document`. An array may have become a list."""
         names, average, basis = part["given_names"], part["average"], part["basis"]
         if basis:
-            arrays = {name: np.asarray(values) for name, values in basis.items()}
-            basis = Basis(**arrays | {"ramp_feature": arrays["ramp_feature"].astype(int)})
+            whole = ("ramp_feature", "unbent_feature", "lookup_feature", "lookup_levels")
+            basis = Basis(
+                **{n: np.asarray(v, int if n in whole else float) for n, v in basis.items()}
+            )
         average = None if average is None else np.asarray(average)
         return cls(read_encoder(part), tuple(names) if names else None, average, basis)
 

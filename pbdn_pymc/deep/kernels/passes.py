@@ -4,7 +4,7 @@ Rows of data are cut into tiles that fit the processor's cache. A tile is a matr
 for each row of data, and a line for each node of the network: the constant 1, the features, the
 hidden units, and the outputs.
 
-`blocks` lists the weight matrices, each as the five integers named below. Every layer has two
+`blocks` lists the weight matrices, each as the seven integers named below. Every layer has two
 blocks: first the one that reads the hidden units below it, then the one that reads the features.
 """
 
@@ -17,7 +17,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from pbdn_pymc.backend.jit import kernel, scalar
 from pbdn_pymc.backend.lanes import LANES, load, multiply_add, repeated, store, total
 
-START, FIRST_UNIT, UNITS, FIRST_INPUT, INPUTS = range(5)
+START, FIRST_UNIT, UNITS, FIRST_INPUT, INPUTS, LEVELS, CODES = range(7)
 
 FORWARD, BACK = np.False_, np.True_
 """These are NumPy scalars, because numba compiles a kernel again for each plain constant."""
@@ -47,10 +47,10 @@ def make_tiles(X: np.ndarray, n_nodes: int) -> np.ndarray:
     memory = np.zeros(count * n_nodes * size + LANES, np.float32)
     skip = -memory.ctypes.data // memory.itemsize % LANES
     tiles = memory[skip : skip - LANES].reshape(count, n_nodes, size)
-    padded = np.zeros((count * size, n_features), np.float32)
-    padded[:n_rows] = X
     tiles[:, 0] = 1.0
-    tiles[:, 1 : 1 + n_features] = padded.reshape(count, size, n_features).swapaxes(1, 2)
+    for t, tile in enumerate(tiles):
+        rows = X[t * size : (t + 1) * size]
+        tile[1 : 1 + n_features, : len(rows)] = rows.T
     return tiles
 
 
@@ -84,7 +84,12 @@ def clear(tile: np.ndarray, first: int, stop: int) -> None:
 def add_product(weights: np.ndarray, block: np.ndarray, tile: np.ndarray, back: bool) -> None:
     """Add a block's weighted inputs to its units or, going `back`, its units to its inputs."""
     first, count, stride = block[FIRST_UNIT], block[UNITS], block[INPUTS]
-    source, length, step = block[FIRST_INPUT], block[INPUTS], 1
+    source, length, step = block[FIRST_INPUT], block[INPUTS] - block[LEVELS], 1
+    for code in range(source + length, source + length + block[CODES]):
+        for k in range(count):
+            at = block[START] + k * stride + length
+            for i in range(tile.shape[1]):
+                tile[first + k, i] += weights[np.uintp(at + np.int32(tile[code, i]))]
     if back:
         first, count, stride, source, length, step = source, length, step, first, count, stride
     for k0 in range(0, count, 4):
@@ -109,8 +114,14 @@ def add_product(weights: np.ndarray, block: np.ndarray, tile: np.ndarray, back: 
 def add_gradient(block: np.ndarray, tile: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
     """For each weight of a block, add its input times its unit's slope, summed over the rows."""
     unit, units, source, inputs = block[FIRST_UNIT], block[UNITS], block[FIRST_INPUT], block[INPUTS]
-    for v0 in range(0, inputs, 2):
-        v1 = min(v0 + 1, inputs - 1)
+    lines = inputs - block[LEVELS]
+    for code in range(source + lines, source + lines + block[CODES]):
+        for i in range(tile.shape[1]):
+            at = block[START] + lines + np.int32(tile[code, i])
+            for k in range(units):
+                out[np.uintp(at + k * inputs)] += slopes[unit + k, i]
+    for v0 in range(0, lines, 2):
+        v1 = min(v0 + 1, lines - 1)
         for k0 in range(0, units, 2):
             k1 = min(k0 + 1, units - 1)
             s00 = s01 = s10 = s11 = repeated(0)
