@@ -1,8 +1,8 @@
 """The shape of a deep network and the prior of its weights, as plain arrays.
 
 The PyMC declaration, the sampler and a fitted model all read them from here. Nodes are numbered
-in this order: the constant 1, the features, their ramps, the codes of the categories that are
-read by lookup, each layer's units, and the outputs.
+in this order: the constant 1, the features, their ramps and distances, the codes of the
+categories that are read by lookup, each layer's units, and the outputs.
 """
 
 from collections.abc import Callable, Iterator
@@ -93,8 +93,8 @@ class Architecture:
     n_features : int
     widths : tuple of int
     outputs : int
-    ramps : tuple of int
-        The feature of each ramp.
+    ramps, distances : tuple of int
+        The feature of each ramp, and of each distance from the training data.
     lookups : tuple of int
         The number of levels of each category that is read by lookup.
     tails : float or None
@@ -105,6 +105,7 @@ class Architecture:
     widths: tuple[int, ...]
     outputs: int
     ramps: tuple[int, ...] = ()
+    distances: tuple[int, ...] = ()
     lookups: tuple[int, ...] = ()
     tails: float | None = TAILS
 
@@ -116,7 +117,7 @@ class Architecture:
 
     @property
     def n_inputs(self) -> int:
-        return self.n_features + len(self.ramps) + len(self.lookups)
+        return self.n_features + len(self.ramps) + len(self.distances) + len(self.lookups)
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -173,22 +174,30 @@ class Architecture:
 
         docs/deep-network.md lists the numbers. Saved models hold the scales in this order.
         """
-        units, count = self.unit_names, self.n_features
+        units, count, c0 = self.unit_names, self.n_features, Scale("c0", 1.5, 0.02, -1)
         for layer, block in enumerate(self.blocks[::2]):
             top = layer == len(self.widths)
             where, below = "output" if top else f"layer {layer}", units[: block.inputs]
             if top:
                 masses = [Scale(f"g[{unit}]", MASS / len(units), 1.0, 1) for unit in units]
-                yield masses, Scale("c0", 1.5, 0.02, -1)
+                yield masses, c0
             elif below:
                 own = [Scale(f"{where} from {unit}", 1.0, 1.0, -1) for unit in below]
                 yield own, Scale(f"{where} from units", 0.5, len(below) / 2, 1)
             yield [Scale(f"{where} intercept", 2.0, 1.0 if top else 4.0, -1)], None
-            own = [Scale(f"{where} from feature {v}", 1.0, 1.0, -1) for v in range(count)]
-            yield own, Scale(f"{where} from features", 0.5, count / (0.5 if top else 8.0), 1)
+            features = [Scale(f"{where} from feature {v}", 1.0, 1.0, -1) for v in range(count)]
+            of_features = Scale(f"{where} from features", 0.5, count / (0.5 if top else 8.0), 1)
+            yield features, of_features
             if self.ramps and (top or layer == 0):
-                own = [Scale(f"{where} from ramps of {v}", 1.0, 1.0, -1) for v in self.ramps]
-                yield own, Scale(f"{where} from ramps", 0.5, len(own) / (0.2 if top else 1.0), 1)
+                ramps = {v: Scale(f"{where} from ramps of {v}", 1.0, 1.0, -1) for v in self.ramps}
+                of_ramps = Scale(
+                    f"{where} from ramps", 0.5, len(self.ramps) / (0.2 if top else 1), 1
+                )
+                yield [ramps[v] for v in self.ramps], of_ramps
+                # No row informs a distance's weights, so they borrow scales that rows do inform.
+                # At the output that is c0, which is small where the function is far from linear.
+                far = Scale("output from distances", 2.0, 2.0, 1)
+                yield [far if top else ramps[v] for v in self.distances], c0 if top else of_ramps
             for place, levels in enumerate(self.lookups if top or layer == 0 else ()):
                 own = [Scale(f"{where} from category {place}", 0.5, 5.0, 1)] * levels
                 yield own, None

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pbdn_pymc.backend.pymc_internals import Point
+from pbdn_pymc.backend.threads import stop_if_asked
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.kernels.descent import Descender, descend, outputs_at
 from pbdn_pymc.deep.kernels.passes import make_tiles
@@ -22,17 +23,21 @@ BATCH_ROWS, MOST_BATCHES = 128, 20
 """Where a batch's slope costs as much as all the rows', they make at most so many batches."""
 
 HELD_SHARE, MOST_HELD = 0.15, 5000
-PRECISION = 0.5
+PRECISION = 0.2
 """The descent has a fixed normal prior. Learning the scales at the same time collapses them."""
 
-RATE, SLOWING = 0.025, 0.9
+SHARPNESS = 2.0
+"""First-layer weights start this much larger than a chain's, so that bends are soon found."""
+
+RATE, SLOWING = 0.025, 0.95
 """Adam's first step size, and its factor after each round without a gain."""
 
-ROUND_STEPS, ROUND_PASSES, MOST_ROUNDS = (25, 1000), 2, 100
+ROUND_STEPS, ROUND_PASSES, MOST_ROUNDS = (25, 1000), 2, 300
 """A round takes so many passes over the rows, within these numbers of steps."""
 
-LEAST_GAIN, PATIENCE = 0.003, 5
-"""The descent ends after so many rounds that gain fewer nats for each held-out row."""
+LEAST_GAIN, PATIENCE = 0.003, 6
+"""The descent ends after so many rounds that gain fewer nats for each held-out row, and one
+more for every four rounds that it has taken."""
 
 SMALLEST_SQUARE = 1e-4
 """This is added to each squared weight, so that no scale starts at zero."""
@@ -70,25 +75,12 @@ class WarmStart:
         is_by_row: bool,
         rng: np.random.Generator,
     ) -> None:
-        self.architecture = architecture = site.architecture
-        self.keys, self.outputs, self.batch_slope, self.rng = (
-            site.keys,
-            move.outputs,
-            batch_slope,
-            rng,
-        )
-        n_rows, start, circuit = len(move.outputs), starting_point(architecture, rng), move.circuit
+        self.architecture, self.keys, self.circuit = site.architecture, site.keys, move.circuit
+        self.outputs, self.batch_slope, self.rng = move.outputs, batch_slope, rng
+        n_rows = len(move.outputs)
         held = min(int(HELD_SHARE * n_rows), MOST_HELD)
         self.held, self.rows = np.split(rng.permutation(n_rows), [held])
         self.size = min(max(BATCH_ROWS, 0 if is_by_row else n_rows // MOST_BATCHES), len(self.rows))
-        self.log_scale, self.steps = start["log_scale"], 0
-        weights = (start["raw"] * architecture.spreads(self.log_scale)).astype(np.float32)
-        batch = make_tiles(np.zeros((self.size, 0)), architecture.n_nodes)
-        slopes = make_tiles(np.zeros((batch.shape[2], 0)), architecture.n_nodes)[0]
-        tiles, zeros = (circuit.tiles, batch, slopes), np.zeros((4, len(weights)), np.float32)
-        self.descender = Descender(
-            circuit.blocks, circuit.shift, *tiles, PRECISION, weights, *zeros
-        )
 
     def run(
         self,
@@ -101,70 +93,99 @@ class WarmStart:
 
         `refresh` updates the likelihood's own variables, and `density` evaluates it.
         """
-        moving = np.ones(self.architecture.outputs)
-        moving[list(waiting)] = 0.0
-        for block in self.architecture.blocks[-2:]:
-            block.of(self.descender.weights)[list(waiting)] = 0.0
-        self._descend(moving, RATE, refresh, density)
+        architecture, first, self._refresh, self._density = (
+            self.architecture,
+            dict(point),
+            refresh,
+            density,
+        )
+        means, smooth = np.ones((2, architecture.n_weights), np.float32)
+        for block in architecture.blocks[-2:]:
+            block.of(means)[list(waiting)] = 0.0
+        for block in architecture.blocks[1::2]:
+            block.of(smooth)[:, 1 + architecture.n_features : block.input_nodes.stop] = 0.0
+        descender, free = self._descended(self._fresh(means), RATE), np.ones_like(means)
+        if architecture.distances:
+            # A fine basis fits a smooth curve roughly, and keeps the units from doing better.
+            ramped, reached = self.outputs[self.held], dict(point)
+            point |= first
+            rival = self._descended(self._fresh(means * smooth), RATE)
+            if self._gain_over(ramped) > 0:
+                descender, free = rival, smooth
+            else:
+                point |= reached
         if waiting:
-            self._descend(np.ones(len(moving)), RATE / 2, refresh, density)
-        weights = self.descender.average.astype(float)
-        log_scale = likeliest_scales(self.architecture, weights, self.log_scale)
-        values = log_scale, weights / self.architecture.spreads(log_scale)
+            descender.free[:] = free
+            self._descended(descender, RATE / 4)
+        weights = descender.average.astype(float)
+        log_scale = likeliest_scales(architecture, weights)
+        values = log_scale, weights / architecture.spreads(log_scale)
         point |= {
             key: each.astype(point[key].dtype) for key, each in zip(self.keys, values, strict=True)
         }
 
-    def _descend(
-        self,
-        moving: np.ndarray,
-        rate: float,
-        refresh: Callable[[], None],
-        density: Callable[[], float],
-    ) -> None:
-        outputs, everything, stale = self.outputs, np.arange(len(self.outputs)), 0
-        outputs_at(self.descender, self.descender.weights, everything, outputs)
-        best = outputs[self.held]
-        for done in range(MOST_ROUNDS):
-            self._round(moving, rate)
-            outputs_at(self.descender, self.descender.average, everything, outputs)
-            refresh()
-            # Putting back the best outputs of the held-out rows shows what those rows have gained.
-            now, new = density(), outputs[self.held]
-            outputs[self.held] = best
-            gain = now - density()
-            outputs[self.held], best = new, new if gain > 0 else best
-            stale = 0 if gain > LEAST_GAIN * len(new) else stale + 1
-            rate *= SLOWING if stale else 1.0
-            if stale >= PATIENCE + done // 8:
-                return
+    def _fresh(self, free: np.ndarray) -> Descender:
+        """Return a descent from random weights, of which those that are not `free` stay at 0."""
+        architecture, circuit, self._steps = self.architecture, self.circuit, 0
+        start = starting_point(architecture, self.rng)
+        weights = (free * start["raw"] * architecture.spreads(start["log_scale"])).astype(
+            np.float32
+        )
+        architecture.blocks[1].of(weights)[:, : 1 + architecture.n_features] *= SHARPNESS
+        batch = make_tiles(np.zeros((self.size, 0)), architecture.n_nodes)
+        slopes = make_tiles(np.zeros((batch.shape[2], 0)), architecture.n_nodes)[0]
+        tiles, zeros = (circuit.tiles, batch, slopes), np.zeros((4, len(weights)), np.float32)
+        return Descender(
+            circuit.blocks, circuit.shift, *tiles, PRECISION, weights, free.copy(), *zeros
+        )
 
-    def _round(self, moving: np.ndarray, rate: float) -> None:
+    def _descended(self, descender: Descender, rate: float) -> Descender:
+        """Take rounds of steps until the held-out rows gain no more."""
+        everything, stale = np.arange(len(self.outputs)), 0
+        outputs_at(descender, descender.weights, everything, self.outputs)
+        best = self.outputs[self.held]
+        for done in range(MOST_ROUNDS):
+            self._round(descender, rate)
+            outputs_at(descender, descender.average, everything, self.outputs)
+            self._refresh()
+            if (gain := self._gain_over(best)) > 0:
+                best = self.outputs[self.held]
+            stale = 0 if gain > LEAST_GAIN * len(best) else stale + 1
+            rate *= SLOWING if stale else 1.0
+            if stale >= PATIENCE + done // 4:
+                break
+        return descender
+
+    def _gain_over(self, other: np.ndarray) -> float:
+        """Return how much likelier the held-out rows are now than under some other outputs."""
+        now, ours = self._density(), self.outputs[self.held]
+        self.outputs[self.held] = other
+        gain = now - self._density()
+        self.outputs[self.held] = ours
+        return gain
+
+    def _round(self, descender: Descender, rate: float) -> None:
         """Take a round of steps, and average the weights over them."""
         steps = int(np.clip(ROUND_PASSES * len(self.rows) // self.size, *ROUND_STEPS))
         passes = -(-steps * self.size // len(self.rows))
         order = np.concatenate([self.rng.permutation(self.rows) for _ in range(passes)])
-        f, factors = np.empty((self.size, len(moving))), moving * len(self.rows) / self.size
+        f = np.empty((self.size, self.architecture.outputs))
         for taken, rows in enumerate(order[: steps * self.size].reshape(steps, -1), 2):
-            self.steps += 1
-            outputs_at(self.descender, self.descender.weights, rows, f)
-            slope = self.batch_slope(rows, f) * factors
-            descend(self.descender, slope, rate * min(1.0, self.steps / 10), self.steps, 2 / taken)
+            self._steps += 1
+            outputs_at(descender, descender.weights, rows, f)
+            slope = self.batch_slope(rows, f) * (len(self.rows) / self.size)
+            descend(descender, slope, rate * min(1.0, self._steps / 10), self._steps, 2 / taken)
+        stop_if_asked()
 
 
-def likeliest_scales(
-    architecture: Architecture, weights: np.ndarray, start: np.ndarray
-) -> np.ndarray:
+def likeliest_scales(architecture: Architecture, weights: np.ndarray) -> np.ndarray:
     """Return the log-scales that are likeliest given the weights, by Newton's method."""
     index, (shape, rate) = architecture.wiring.scales_of_weights(), architecture.gammas
-    power, squares, log_scale = (
-        architecture.wiring.power,
-        weights**2 + SMALLEST_SQUARE,
-        start.copy(),
-    )
-    for kind in [*index] * 8:  # a weight has one scale of each kind, so those are independent
+    power, squares = architecture.wiring.power, weights**2 + SMALLEST_SQUARE
+    log_scale = np.log(shape / rate)
+    for kind in [*index] * 12:  # a weight has one scale of each kind, so those are independent
         ratios = squares * np.exp(-np.append(power * log_scale, 0.0)[index].sum(axis=0))
-        count, total = (np.bincount(kind, each, len(start) + 1)[:-1] for each in (None, ratios))
+        count, total = (np.bincount(kind, each, len(power) + 1)[:-1] for each in (None, ratios))
         slope = shape - rate * np.exp(log_scale) + power * (total - count) / 2
         log_scale += (count > 0) * (slope / (rate * np.exp(log_scale) + total / 2)).clip(-1, 1)
     return log_scale

@@ -12,7 +12,7 @@ import numpy as np
 
 from pbdn_pymc.numerics.rows import COPY_CELLS, Matrix, Scaling, dense, share_at_ends
 from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.quantiles import quantiles
+from pbdn_pymc.tables.quantiles import WINDOW, quantiles
 
 FLAG_SPAN = 1.5
 """A flag's two values are this far apart however rare one is, so that it cannot decide alone."""
@@ -35,6 +35,9 @@ LEAST_RAMPS, LEAST_VALUES = 3, 8
 LONG_TAIL, MOST_UNBENT = 1.5, 16
 """A feature also enters unbent if it reaches this many times as far as its bend. So many may."""
 
+FARTHEST, DISTANCE_WEIGHT = 0.5, 7.0
+"""A distance stops growing at the first number, and enters multiplied by the second."""
+
 MOST_INDICATORS = 32
 """A category with more levels is read by lookup, which costs about as much as these indicators."""
 
@@ -54,12 +57,19 @@ class Basis:
     sharply to a single column, as a tree does. The indicators of a category with many levels are
     replaced by one code, so that a row's cost does not grow with the levels.
 
+    A distance says how far one z lies from the training data: beyond their ends, or inside their
+    widest gap. It is about 0 in every training row, so its weights keep their prior, and the
+    intervals widen where there are no data.
+
     Attributes
     ----------
     centre, bend, mean, scale : ndarray with an entry for each feature that is not looked up
     ramp_feature, ramp_low, ramp_high, ramp_mean : ndarray of shape (ramps,)
     unbent_feature, unbent_scale : ndarray
         Those features enter again as (x - centre) / unbent_scale.
+    distance_feature : ndarray of shape (distances,)
+    distance_edges : ndarray of shape (distances, 4)
+        The lower end, the two sides of the gap, and the upper end.
     lookup_feature, lookup_levels : ndarray
         The first indicator of each category that is looked up, and the number of its indicators.
     """
@@ -74,6 +84,8 @@ class Basis:
     ramp_mean: np.ndarray = field(default_factory=_no_positions)
     unbent_feature: np.ndarray = field(default_factory=_no_positions)
     unbent_scale: np.ndarray = field(default_factory=_no_positions)
+    distance_feature: np.ndarray = field(default_factory=_no_positions)
+    distance_edges: np.ndarray = field(default_factory=_no_positions)
     lookup_feature: np.ndarray = field(default_factory=_no_positions)
     lookup_levels: np.ndarray = field(default_factory=_no_positions)
 
@@ -95,6 +107,7 @@ class Basis:
         return {
             "n_features": len(self.centre) + len(self.unbent_feature),
             "ramps": tuple(self.ramp_feature.tolist()),
+            "distances": tuple(self.distance_feature.tolist()),
             "lookups": tuple((self.lookup_levels + 1).tolist()),  # an unknown level has a code too
         }
 
@@ -121,6 +134,12 @@ class Basis:
         )
         parts = [z, offsets[self.unbent_feature] / column(self.unbent_scale)]
         parts.append(2 * (maths.clip(rise, 0, 1) - column(self.ramp_mean)))
+        low, left, right, high = map(column, self.distance_edges.reshape(-1, 4).T)
+        at = z[self.distance_feature]
+        away = maths.maximum(
+            maths.maximum(low - at, at - high), maths.minimum(at - left, right - at)
+        )
+        parts.append(DISTANCE_WEIGHT * maths.clip(away, 0, FARTHEST))
         first = 0
         for each in self._lookups:
             # A row of an unknown level holds fractions, which round down to no level.
@@ -154,7 +173,13 @@ def basis_of(X: Matrix, encoder: TableEncoder, fine: bool) -> Basis:
     tails = np.sort([v for v in np.argsort(-reach)[:MOST_UNBENT] if reach[v] > LONG_TAIL]).astype(
         int
     )
-    ramps = _ramps(plain.apply(rows), flag, *RAMPS[fine])
+    ramps = _ramps(z := plain.apply(rows), flag, *RAMPS[fine])
+    if fine and ramps:
+        ramped = np.unique(ramps["ramp_feature"])
+        ramps |= {
+            "distance_feature": ramped,
+            "distance_edges": np.array([_edges(z[:, v]) for v in ramped]),
+        }
     return replace(plain, unbent_feature=tails, unbent_scale=spread[tails], **ramps, **lookups)
 
 
@@ -173,3 +198,10 @@ def _ramps(z: np.ndarray, flag: np.ndarray, budget: int, most: int) -> dict[str,
         "ramp_high": high,
         "ramp_mean": mean,
     }
+
+
+def _edges(z: np.ndarray) -> np.ndarray:
+    """Return the ends of one feature's values, and between them the sides of their widest gap."""
+    ordered = np.sort(z)
+    below = WINDOW + np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax()
+    return np.concatenate([quantiles(part, [0, 1]) for part in np.split(ordered, [below])])

@@ -135,7 +135,7 @@ class Inputs:
         """Undo `to_document`. An array may have become a list."""
         names, average, basis = part["given_names"], part["average"], part["basis"]
         if basis:
-            whole = ("ramp_feature", "unbent_feature", "lookup_feature", "lookup_levels")
+            whole = [name for name in basis if name.endswith(("_feature", "_levels"))]
             basis = Basis(
                 **{n: np.asarray(v, int if n in whole else float) for n, v in basis.items()}
             )

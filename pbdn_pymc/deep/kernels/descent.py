@@ -20,7 +20,8 @@ class Descender(NamedTuple):
     batch: np.ndarray  # tiles for one batch
     slopes: np.ndarray  # a tile
     precision: float  # of the weights' prior
-    weights: np.ndarray  # (weights,), float32, like the four below
+    weights: np.ndarray  # (weights,), float32, like the five below
+    free: np.ndarray  # 1 for a weight that moves, and else 0
     gradient: np.ndarray
     first: np.ndarray  # Adam's two moments
     second: np.ndarray
@@ -66,6 +67,8 @@ def descend(descent: Descender, slope: np.ndarray, rate: float, step: int, share
                 slopes[first + c, i] = -pull if abs(pull) < 1e15 else 0.0
         add_gradient(blocks[-1], tile, slopes, gradient)
         backward(weights, blocks, descent.shift, tile, slopes, gradient)
+    for j in range(weights.size):
+        gradient[j] *= descent.free[j]
     adam_step(weights, descent.first, descent.second, gradient, rate, step, SECOND_DECAY)
     for j in range(weights.size):
         descent.average[j] += np.float32(share) * (weights[j] - descent.average[j])
