@@ -20,10 +20,10 @@ AVERAGED_NETWORKS = 3
 """Greedy building varies from run to run, so a Gibbs fit that is not refined averages a few."""
 
 CHAINS = {"chains": 2, "draws": 75, "tune": 50}
-BRIEF_CHAINS = {"chains": 2, "draws": 30, "tune": 25}
+BRIEF_CHAINS = {"chains": 2, "draws": 20, "tune": 15}
 """The default chains of an iSHM, and the shorter ones for a fit that will be refined."""
 
-BUILDING_CELLS, LEAST_BUILDING_ROWS = 4_000, 1_000
+BUILDING_CELLS, LEAST_BUILDING_ROWS = 1_600, 600
 """A fit that will be refined builds on this many rows x classes, or at least this many rows."""
 
 MAX_FEATURES = {"gibbs": 5_000, "map": 5_000, "sgd": 200_000}

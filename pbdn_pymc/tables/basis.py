@@ -35,7 +35,7 @@ LEAST_RAMPS, LEAST_VALUES = 3, 8
 LONG_TAIL, MOST_UNBENT = 1.5, 16
 """A feature also enters unbent if it reaches this many times as far as its bend. So many may."""
 
-FARTHEST, DISTANCE_WEIGHT = 0.5, 7.0
+FARTHEST, DISTANCE_WEIGHT = 0.5, 5.0
 """A distance stops growing at the first number, and enters multiplied by the second."""
 
 MOST_INDICATORS = 32
@@ -58,7 +58,7 @@ class Basis:
     replaced by one code, so that a row's cost does not grow with the levels.
 
     A distance says how far one z lies from the training data: beyond their ends, or inside their
-    widest gap. It is about 0 in every training row, so its weights keep their prior, and the
+    widest gap. It is 0 in every training row, so its weights keep their prior, and the
     intervals widen where there are no data.
 
     Attributes
@@ -201,7 +201,10 @@ def _ramps(z: np.ndarray, flag: np.ndarray, budget: int, most: int) -> dict[str,
 
 
 def _edges(z: np.ndarray) -> np.ndarray:
-    """Return the ends of one feature's values, and between them the sides of their widest gap."""
+    """Return the ends of one feature's values, and between them the sides of their widest gap.
+
+    Each lies a little outside the values, so that it is no row's own value.
+    """
     ordered = np.sort(z)
-    below = WINDOW + np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax()
-    return np.concatenate([quantiles(part, [0, 1]) for part in np.split(ordered, [below])])
+    parts = np.split(ordered, [WINDOW + np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax()])
+    return np.concatenate([1.3 * part[[0, -1]] - 0.3 * quantiles(part, [0, 1]) for part in parts])
