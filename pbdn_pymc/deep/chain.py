@@ -1,6 +1,6 @@
 """One chain over some networks, for `NetworkStep` and for the estimators alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -13,8 +13,6 @@ from pbdn_pymc.deep.sites import DeepSite, NetworkSite
 from pbdn_pymc.deep.slicing import slice_sample
 from pbdn_pymc.deep.stuck import Watch
 from pbdn_pymc.deep.warm_start import WarmStart
-
-UNITS_PER_TRAJECTORY, TRAJECTORIES = 7, (2, 6)
 
 
 class NetworkChain:
@@ -30,6 +28,8 @@ class NetworkChain:
         The names, in a point, of the scalars to update.
     target_accept : float
     rng : numpy.random.Generator
+    backs_off : bool
+        Whether warm-up shortens the steps until divergences are rare.
     """
 
     def __init__(
@@ -40,9 +40,10 @@ class NetworkChain:
         scalars: Sequence[str],
         target_accept: float,
         rng: np.random.Generator,
+        backs_off: bool = False,
     ) -> None:
         self.sites, self.moves, self.density, self.scalars = sites, moves, density, scalars
-        self.target_accept, self.rng = target_accept, rng
+        self.target_accept, self.rng, self.backs_off = target_accept, rng, backs_off
         self.tunings = [Tuning() for _ in sites]
         self.learns = True
         self._watches = [Watch(site.keys[1]) for site in sites]
@@ -51,7 +52,7 @@ class NetworkChain:
     def warm_start(
         self, index: int, point: Point, scalars: Sequence[str], waiting: Sequence[int] = ()
     ) -> None:
-        """Move one deep network, and these scalars, to a fit by Adam. See `WarmStart.run`."""
+        """Move one deep network, and these variables, to a fit by Adam. See `WarmStart.run`."""
         self._catch_up(point)
         outputs = [move.outputs for move in self.moves]
 
@@ -74,17 +75,25 @@ class NetworkChain:
         self.learns, self._watches = False, [Watch(watch.name) for watch in self._watches]
 
     def advance(
-        self, point: Point, leapfrogs: int, trajectories: int | None, is_last: bool
+        self,
+        point: Point,
+        leapfrogs: int,
+        trajectories: int,
+        is_last: bool,
+        after_each: Callable[[Point], None] = lambda point: None,
     ) -> dict[str, Any]:
-        """Update the point in place, and return the draw's statistics."""
+        """Update the point in place, and return the draw's statistics.
+
+        `after_each` follows each trajectory. If it moves a network, it must update its outputs.
+        """
         self._catch_up(point)
         attempts = []
-        wanted = max(tuning.active for tuning in self.tunings) / UNITS_PER_TRAJECTORY
         with np.errstate(all="ignore"):  # a trajectory that overflows is rejected
-            for _ in range(trajectories or round(np.clip(wanted, *TRAJECTORIES))):
+            for _ in range(trajectories):
                 attempts += [self._move(at, point, leapfrogs) for at in range(len(self.sites))]
                 for name in self.scalars:
                     self._slice(name, point)
+                after_each(point)
             for index, (watch, move) in enumerate(zip(self._watches, self.moves, strict=True)):
                 if not watch.moved:
                     watch.check(self._likelihood(index, point), move.outputs, is_last)
@@ -121,15 +130,19 @@ class NetworkChain:
         state, attempt = move.run(state, likelihood, tuning, leapfrogs, self.rng)
         self._watches[index].note(attempt)
         if self.learns:
+            if self.backs_off:
+                tuning.back_off(attempt.diverged)
             move.learn(tuning, likelihood, attempt.acceptance - self.target_accept)
         for key, value in zip(site.keys, site.values(state), strict=True):
             point[key] = value.astype(point[key].dtype)
         return attempt
 
     def _slice(self, name: str, point: Point) -> None:
-        dtype = point[name].dtype
+        values = point[name] = np.array(point[name])
 
-        def density(value: float) -> float:
-            return self.log_density(point | {name: np.array(value, dtype)})
+        def density(at: int, value: float) -> float:
+            values.flat[at] = value
+            return self.log_density(point)
 
-        point[name] = np.array(slice_sample(density, point[name].item(), self.rng), dtype)
+        for at in range(values.size):
+            values.flat[at] = slice_sample(partial(density, at), values.item(at), self.rng)

@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pbdn_pymc.backend.graphs import evaluate, is_fixed
 from pbdn_pymc.backend.variables import LogScale
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.distributions import Outputs, RawWeight
@@ -22,6 +23,9 @@ from pbdn_pymc.tables.matrices import checked_rows
 from pbdn_pymc.tables.targets import check_weights, extras_of, numeric_targets
 
 FIRST_WIDTH, LATER_WIDTH = 32, 16
+
+LEVEL_ROWS = 512
+"""A network without an intercept is centred on at most this many of its training rows."""
 
 
 def widths_of(depth: int) -> tuple[int, ...]:
@@ -66,6 +70,22 @@ def declare_network(
     return op(rows, log_scale, raw)
 
 
+def _level_rows(rows: TensorVariable) -> np.ndarray:
+    """Return a fixed sample of the training rows."""
+    if not is_fixed(rows):
+        raise ValueError("intercept=False centres the output on X, so X must not be random.")
+    values = evaluate(rows)
+    return values[np.random.default_rng(0).permutation(len(values))[:LEVEL_ROWS]]
+
+
+def _declare_centred(
+    rows: TensorVariable, sample: np.ndarray, names: Sequence[str], architecture: Architecture
+) -> TensorVariable:
+    """Declare a network, and return its outputs less their mean on the sample, the "level"."""
+    f = declare_network(pt.concatenate([rows, sample]), names, architecture, pytensor.config.floatX)
+    return f[: -len(sample)] - pm.Deterministic("level", f[-len(sample) :].mean(axis=0))
+
+
 def pbdn(
     name: str,
     X: Any,
@@ -73,6 +93,7 @@ def pbdn(
     depth: int = 2,
     outputs: int | None = None,
     widths: Sequence[int] | None = None,
+    intercept: bool = True,
     feature_names: Sequence[str] | None = None,
 ) -> TensorVariable:
     """Declare a deep network inside the current model, and return its output for each row.
@@ -101,6 +122,9 @@ def pbdn(
     widths : sequence of int, optional
         The most units that each layer can use. It overrides `depth`. By default the first layer
         has 32 and the others 16.
+    intercept : bool, default True
+        If False, the output has a mean of about 0 over the training rows, so that your own
+        intercept or cutpoints carry the level. What is taken off is recorded as "level".
     feature_names : sequence of str, optional
         By default a frame's columns, or the coordinates of a `pm.Data`'s second dimension.
 
@@ -121,8 +145,13 @@ def pbdn(
             raise ValueError("X must have at least one feature.")
         sizes = tuple(map(int, widths or widths_of(depth)))
         architecture = Architecture(len(inputs.names), sizes, int(outputs or 1))
-        describe(inputs, rows, {"architecture": asdict(architecture)})
-        f = declare_network(rows, inputs.names, architecture, pytensor.config.floatX)
+        description: dict[str, Any] = {"architecture": asdict(architecture)}
+        if intercept:
+            f = declare_network(rows, inputs.names, architecture, pytensor.config.floatX)
+        else:
+            f = _declare_centred(rows, sample := _level_rows(rows), inputs.names, architecture)
+            description["level_rows"] = len(sample)
+        describe(inputs, rows, description)
     return f[:, 0] if outputs is None else pt.specify_shape(f, (None, outputs))
 
 

@@ -26,6 +26,9 @@ STEP_JITTER = 0.5
 DIVERGENT_ENERGY = 1000.0
 """A trajectory has diverged if its energy rises by this much, as in PyMC's own samplers."""
 
+DIVERGENT_SHARE, SETTLED_AGE = 0.01, 20
+"""`back_off` aims at this share of divergences. It overlooks those of the first trajectories."""
+
 CURVATURE_EVERY = 4
 ACTIVE_NATS = 1.0
 """A unit is active if its direct effect on the outputs is worth this much log-likelihood."""
@@ -64,9 +67,20 @@ class Tuning:
 
     step: float = FIRST_STEP
     smoothed_step: float = FIRST_STEP  # a running average, which caps the step after warm-up
-    active: float = 0.0  # a running average of the active units
+    ceiling: float = 1.0  # of the step
     age: int = 0
     curvature: np.ndarray | None = None  # (rows, outputs)
+
+    @property
+    def gain(self) -> float:
+        """How fast the step size adapts."""
+        return max(2 / math.sqrt(self.age + 3), 0.05)
+
+    def back_off(self, diverged: bool) -> None:
+        """Lower the step's ceiling after a divergence, and else raise it a little."""
+        if self.age >= SETTLED_AGE:
+            level = self.step if diverged else self.ceiling
+            self.ceiling = min(level * math.exp(self.gain * (DIVERGENT_SHARE - diverged)), 1.0)
 
 
 class NetworkMove:
@@ -175,22 +189,24 @@ class NetworkMove:
         self.active = int(np.count_nonzero(effects / 2 > ACTIVE_NATS))
 
     def _measure(self, likelihood: Likelihood) -> np.ndarray:
-        """Return the size of the likelihood's curvature in each output, by finite differences."""
+        """Return the size of the likelihood's curvature in each output, by finite differences.
+
+        The rows move by fixed random signs, because a centred output hides a common shift.
+        """
+        nudge = np.random.default_rng(0).choice([-0.01, 0.01], len(self.outputs))
         slope, curvature = likelihood.slope(self.outputs).copy(), np.empty_like(self.outputs)
         for c in range(self.outputs.shape[1]):
             moved = self.outputs.copy()
-            moved[:, c] += 0.01
+            moved[:, c] += nudge
             curvature[:, c] = np.abs(likelihood.slope(moved) - slope)[:, c] / 0.01
         return np.nan_to_num(curvature, posinf=0.0)
 
     def learn(self, tuning: Tuning, likelihood: Likelihood, excess_acceptance: float) -> None:
         """Adapt the step size and the curvature after a move. This is for warm-up only."""
         tuning.age += 1
-        gain = max(2 / math.sqrt(tuning.age + 3), 0.05)
-        tuning.step = min(tuning.step * math.exp(gain * excess_acceptance), 1.0)
+        tuning.step = min(tuning.step * math.exp(tuning.gain * excess_acceptance), tuning.ceiling)
         recent = min(4 / tuning.age, 1)
         tuning.smoothed_step *= (tuning.step / tuning.smoothed_step) ** recent
-        tuning.active += recent * (self.active - tuning.active)
         if tuning.age % CURVATURE_EVERY == 1 and tuning.curvature is not None:
             share = max(12 / (tuning.age + 11), 0.05)
             tuning.curvature = (1 - share) * tuning.curvature + share * self._measure(likelihood)

@@ -11,7 +11,7 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
 
-from pbdn_pymc.backend.graphs import evaluate, made_by
+from pbdn_pymc.backend.graphs import evaluate, made_by, sources
 from pbdn_pymc.backend.pymc_internals import (
     Point,
     ShowsProgress,
@@ -20,21 +20,36 @@ from pbdn_pymc.backend.pymc_internals import (
     merge_divergences,
 )
 from pbdn_pymc.backend.threads import on_one_thread
+from pbdn_pymc.backend.variables import OwnRV
 from pbdn_pymc.deep.chain import NetworkChain
 from pbdn_pymc.deep.density import model_density
 from pbdn_pymc.deep.move import Tuning
-from pbdn_pymc.deep.sites import NETWORK_RVS, find_networks
+from pbdn_pymc.deep.ridge import Line, Ridge, directions_in
+from pbdn_pymc.deep.sites import NETWORK_RVS, DeepSite, find_networks
+from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.ishm.conjugacy import conjugate_variables
+from pbdn_pymc.numerics.pace import Pace, watched
 from pbdn_pymc.options import check_count
 from pbdn_pymc.tables.matrices import checked_rows
 
 TARGET_ACCEPT = 0.8
+TRAJECTORIES, DRAWS_APART = (1, 12), 5.0
+"""Four default chains have 400 effective draws if those are 10 apart. Warm-up is too short to
+show the slowest movements, so it aims at half of that."""
+
+MOST_FITTED = 16
+"""The warm start also fits the user's variables up to this size, whichever step owns them."""
+
+RIDGES_EVERY = 20
+"""Warm-up looks for ridges once in so many draws."""
 
 
 @dataclass_state
 class _State(StepMethodState):
     tune: bool
     tunings: list[Tuning]
+    pace: Pace
+    lines: dict[int, list[Line]]
 
 
 class NetworkStep(ShowsProgress, BlockedStep):
@@ -52,6 +67,9 @@ class NetworkStep(ShowsProgress, BlockedStep):
     draw has the statistics "active_units", "network_accept", "network_step_size" and "diverging".
     A chain that accepts no move of a network raises `pymc.exceptions.SamplingError`.
 
+    Warm-up starts a `pbdn` from a fit by Adam, unless you gave it `initvals`. Where your own
+    variables trade off with its intercept or its linear part, the step moves both together.
+
     Parameters
     ----------
     vars : list of variables, optional
@@ -61,8 +79,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
     leapfrogs : int, default 48
         Steps in a trajectory.
     trajectories : int, optional
-        Trajectories for each recorded draw. By default warm-up chooses from 2 to 6: a network with
-        more active units mixes more slowly, and gets more.
+        Trajectories for each recorded draw. By default warm-up chooses from 1 to 12, by how slowly
+        the outputs move.
     target_accept : float, optional
         The acceptance rate that the step size is tuned to. The default is 0.8, or the
         `target_accept` of `pm.sample` if no variable goes to NUTS.
@@ -105,7 +123,10 @@ class NetworkStep(ShowsProgress, BlockedStep):
         wanted = {model.values_to_rvs[each] for each in get_value_vars_from_user_vars(vars, model)}
         self.networks = [found for found in networks if wanted >= set(found.variables)]
         others = wanted.difference(*(found.variables for found in self.networks))
-        refused = sorted(rv.name for rv in others if rv.ndim or not rv.dtype.startswith("float"))
+        # The density leaves out the networks' priors, so it cannot move what those read.
+        given = sources(each for found in self.networks for each in found.given)
+        movable = [rv for rv in model.free_RVs if rv.dtype.startswith("float") and rv not in given]
+        refused = sorted(rv.name for rv in others if rv.ndim or rv not in movable)
         if refused or not self.networks:
             raise ValueError(
                 f"NetworkStep cannot update {', '.join(refused) or 'anything here'}. It updates "
@@ -114,7 +135,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
             )
         self.vars = [model.rvs_to_values[rv] for rv in model.free_RVs if rv in wanted]
         self._scalars = [model.rvs_to_values[rv].name for rv in model.free_RVs if rv in others]
-        self._density = model_density(model, self.networks)
+        self._users = [model.rvs_to_values[rv].name for rv in movable if not made_by(rv, OwnRV)]
+        self._model, self._density = model, model_density(model, self.networks)
         merge_divergences("network_accept")
         self.setup_chain(rng, 0, 0)
 
@@ -123,6 +145,9 @@ class NetworkStep(ShowsProgress, BlockedStep):
         super().setup_chain(np.random.default_rng(rng), tune, draws)
         self.tune, self._draws_left = True, draws
         self.tunings = [Tuning() for _ in self.networks]
+        least, most = (self.trajectories,) * 2 if self.trajectories else TRAJECTORIES
+        self.pace = Pace(least, most, DRAWS_APART, tune)
+        self.lines: dict[int, list[Line]] = {}
         self.chain: NetworkChain | None = None
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
@@ -133,15 +158,51 @@ class NetworkStep(ShowsProgress, BlockedStep):
         if chain.learns and not self.tune:
             chain.stop_learning()
         self._draws_left -= not self.tune
-        effort = self.leapfrogs, self.trajectories, not self.tune and not self._draws_left
-        return point, [on_one_thread(chain.advance, point, *effort)]
+        return point, [on_one_thread(self._advance, chain, point)]
+
+    def _advance(self, chain: NetworkChain, point: Point) -> dict[str, Any]:
+        trajectories = self.pace.next_draw()
+        if self.tune and self.pace.tune and self.pace.drawn == 1:
+            self._warm_start(chain, point)
+
+        def after_each(point: Point) -> None:
+            for index, lines in self.lines.items():
+                for line in lines:
+                    self._ridges[index].follow(line, point, self.rng)
+            if self.tune and self.pace.is_watching:
+                outputs = [move.outputs[watched(len(move.outputs))] for move in chain.moves]
+                self.pace.series.append(np.concatenate(outputs, axis=None).tolist())
+
+        is_last = not self.tune and not self._draws_left
+        stats = chain.advance(point, self.leapfrogs, trajectories, is_last, after_each)
+        if self.tune and self._directions and self.pace.drawn % RIDGES_EVERY == 1:
+            with np.errstate(all="ignore"):
+                self.lines = {at: r.find(point, self._directions) for at, r in self._ridges.items()}
+        return stats
+
+    def _warm_start(self, chain: NetworkChain, point: Point) -> None:
+        """Fit each deep network that stands at its default start. A fit that fails is dropped."""
+        small = [name for name in self._users if point[name].size <= MOST_FITTED]
+        for index, ridge in self._ridges.items():
+            default = starting_point(ridge.site.architecture, np.random.default_rng(0)).values()
+            if all(map(np.allclose, (point[key] for key in ridge.site.keys), default)):
+                chain.warm_start(index, fitted := dict(point), small)
+                values = [fitted[name] for name in (*ridge.site.keys, *small)]
+                if np.isfinite(np.concatenate([*values, chain.log_density(fitted)], None)).all():
+                    point |= fitted
 
     def _new_chain(self, point: Point) -> NetworkChain:
         sites = [found.site for found in self.networks]
         inputs = (checked_rows(evaluate(found.output.owner.inputs[0])) for found in self.networks)
         moves = [site.move(X, point) for site, X in zip(sites, inputs, strict=True)]
+        self._directions = directions_in(self._model, self._users, point)
+        self._ridges = {
+            index: Ridge(site, index, moves, self._density)
+            for index, site in enumerate(sites)
+            if isinstance(site, DeepSite)
+        }
         return NetworkChain(
-            sites, moves, self._density, self._scalars, self.target_accept, self.rng
+            sites, moves, self._density, self._scalars, self.target_accept, self.rng, backs_off=True
         )
 
     @staticmethod

@@ -19,19 +19,24 @@ from pbdn_pymc.ishm.conjugacy import KINDS, NEEDS, Site, conjugate_variables, fi
 from pbdn_pymc.ishm.kernels.likelihood import BINARY
 from pbdn_pymc.ishm.ridge import FIRST_STEP, Ridge
 from pbdn_pymc.ishm.sweeps import CountsSweep, FirstEventSweep, Sweep
+from pbdn_pymc.numerics.pace import Pace, watched
 from pbdn_pymc.options import check_choice, check_count
 
 TARGET_ACCEPT = 0.7
 
-LEAST_SWEEPS, MOST_SWEEPS, ROWS_A_DRAW = 2, 10, 4000
+SWEEPS, DRAWS_APART = (2, 24), 0.5
+"""Hyperplanes are born and die too seldom for warm-up to measure, so it aims well beyond need."""
+
+CHEAP_SWEEPS, ROWS_A_DRAW = 10, 4000
 """Another sampler's draw of the factor costs about as much as sweeping ROWS_A_DRAW rows. Beside
-one, a small table gets that many rows' worth of sweeps, within the two limits."""
+one, a small table gets at least that many rows' worth of sweeps, up to CHEAP_SWEEPS."""
 
 
 @dataclass_state
 class _GibbsState(StepMethodState):
     tune: bool
     running: list[Sweep]
+    paces: list[Pace]
 
 
 def _claim(
@@ -100,6 +105,7 @@ class _IshmStep(ShowsProgress, BlockedStep):
         super().setup_chain(np.random.default_rng(rng), tune, draws)
         self.tune = True
         self.running: list[Sweep] = []
+        self.paces = [Pace(*SWEEPS, DRAWS_APART, tune) for _ in self.claims]
         self._bindings: list[Binding] = []
 
     def _start(self, on: Binding, ridge: Ridge | None, point: Point) -> Sweep:
@@ -108,6 +114,17 @@ class _IshmStep(ShowsProgress, BlockedStep):
         sweep = FirstEventSweep.start(on, point, self.rng, self.leapfrogs, self.target_accept)
         sweep.ridge_steps = np.full(len(ridge.directions) if ridge else 0, FIRST_STEP)
         return sweep
+
+    def _sweep(self, sweep: Sweep, on: Binding, pace: Pace, is_shared: bool) -> int:
+        """Make one draw's sweeps, and return the number of active hyperplanes."""
+        n_rows = on.design.columns.shape[1]
+        cheap = min(ROWS_A_DRAW // max(n_rows, 1), CHEAP_SWEEPS) if is_shared else 0
+        for _ in range(self.sweeps or max(pace.next_draw(), cheap)):
+            active = sweep.run(on, self.rng, self.tune)
+            if self.tune and pace.is_watching:
+                rates = np.exp(sweep.chain.log_r) @ sweep.chain.soft[:, watched(n_rows)]
+                pace.series.append(np.sqrt(rates).tolist())
+        return active
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, float]]]:
         """Return the next point, and its statistics."""
@@ -123,9 +140,7 @@ class _IshmStep(ShowsProgress, BlockedStep):
             if ridge:
                 on.set_factor(*ridge.run(point, sweep.ridge_steps, self.rng, self.tune))
             sweep.read(on, point)
-            affordable = ROWS_A_DRAW // max(on.design.columns.shape[1], 1) if ridge else 0
-            sweeps = self.sweeps or min(max(affordable, LEAST_SWEEPS), MOST_SWEEPS)
-            active += [sweep.run(on, self.rng, self.tune) for _ in range(sweeps)][-1]
+            active += self._sweep(sweep, on, self.paces[index], ridge is not None)
             sweep.write(on, point)
             if "observed_logp" in self.stats_dtypes_shapes:
                 fits[on.name] = on.log_likelihood(sweep.chain)
@@ -193,8 +208,8 @@ class Gibbs(_IshmStep):
         "counts" is the paper's sweep. It needs a `BernoulliPoisson` with a fixed factor, and must
         own every free variable of its iSHMs.
     sweeps : int, optional
-        Sweeps for each recorded draw. The default is 2, or up to 10 on a small table if the factor
-        or the dispersion is random.
+        Sweeps for each recorded draw. By default warm-up chooses from 2 to 24, by how slowly the
+        rates move.
     leapfrogs : int, default 6
         Length of the Hamiltonian move in the first-event sweep. 0 turns the move off.
     target_accept : float, optional

@@ -104,7 +104,8 @@ class Submodel:
         from pbdn_pymc.results.declared import inputs_in, model_with
 
         model = model_with(self.prefix + self.weights_name, model)
-        return model and inputs_in(model, self.prefix + self.weights_name, data)
+        rows = model and inputs_in(model, self.prefix + self.weights_name, data)
+        return None if rows is None else rows[: len(rows) - self.description.get("level_rows", 0)]
 
     def rows(self, X: Any, model: Any = None) -> np.ndarray:
         """Return the features of X, or by default those of the training rows."""
@@ -126,6 +127,9 @@ class SampledNetwork(Submodel):
     def weights(self) -> NetworkDraws:
         architecture = Architecture.from_document(self.description["architecture"])
         weights = self.values("raw") * architecture.spreads(self.values("log_scale"))
+        if "level_rows" in self.description:
+            direct = architecture.blocks[-1]
+            weights[..., direct.start :: direct.inputs] -= self.values("level")
         stats = {name: each.values for name, each in group(self.idata, "sample_stats").items()}
         return NetworkDraws(
             architecture, weights, {}, {n: v for n, v in stats.items() if v.ndim == 2}

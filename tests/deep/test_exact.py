@@ -8,6 +8,7 @@ from scipy import special, stats
 import pbdn_pymc as pb
 from pbdn_pymc.backend.pymc_internals import run_chain
 from pbdn_pymc.deep.architecture import SHIFT, Architecture
+from pbdn_pymc.deep.declaration import declare_network
 from pbdn_pymc.deep.metric import Metric
 from pbdn_pymc.deep.move import Likelihood, NetworkMove, State, Tuning
 
@@ -20,15 +21,19 @@ def softplus(x):
 
 
 class Deep:
-    """Two layers and two outputs: a mean and a wobble of it, with a noise scale by slice."""
+    """Two layers and two outputs: a mean and a wobble of it, with a noise scale by slice.
 
-    architecture = Architecture(2, (3, 2), 2)
+    It reads a category of three levels by lookup.
+    """
+
+    architecture = Architecture(2, (3, 2), 2, lookups=(3,))
+    rows = np.column_stack([X, np.arange(8) % 3])
     family = stats.norm
     y = np.array([1.2, 0.6, -0.3, -0.9, -0.2, 0.8, -0.5, 1.5])
 
     def __init__(self):
         with pm.Model() as self.model:
-            f = pb.pbdn("", X, widths=(3, 2), outputs=2)
+            f = declare_network(pm.Data("X", self.rows), "ab", self.architecture, "float64")
             sigma = pm.LogNormal("sigma", 0, 0.3)
             pm.Normal("y", f[:, 0] + f[:, 1].tanh(), sigma, observed=pm.Data("seen", self.y))
         self.step = pb.NetworkStep(
@@ -37,21 +42,26 @@ class Deep:
 
     def prior(self, rng, count):
         shape, rate = self.architecture.gammas
+        raw, tailed = (
+            rng.normal(size=(count, self.architecture.n_weights)),
+            self.architecture.n_tailed,
+        )
+        raw[:, :tailed] = rng.standard_t(self.architecture.tails, (count, tailed))
         return {
             "log_scale": np.log(rng.gamma(shape, 1 / rate, (count, len(shape)))),
-            "raw": rng.normal(size=(count, self.architecture.n_weights)),
+            "raw": raw,
             "sigma_log__": rng.normal(0, 0.3, count),
         }
 
     def outcomes(self, draws):
         weights = draws["raw"] * self.architecture.spreads(draws["log_scale"])
-        f = self.architecture.forward(weights, X, softplus, np.concatenate)
+        f = self.architecture.forward(weights, self.rows, softplus, np.concatenate)
         mean = f[..., 0, :] + np.tanh(f[..., 1, :])
         return {"loc": mean, "scale": np.exp(draws["sigma_log__"])[..., None]}
 
     def statistics(self, draws):
         mean, raw = self.outcomes(draws)["loc"], draws["raw"]
-        squares = [(b.of(raw) ** 2).mean(axis=(1, 2)) for b in self.architecture.blocks[1:]]
+        squares = [np.log1p(b.of(raw) ** 2).mean(axis=(1, 2)) for b in self.architecture.blocks[1:]]
         total = draws["log_scale"].sum(axis=1)
         own = [draws["log_scale"], draws["sigma_log__"], np.tanh(mean / 2), *squares, total]
         return np.column_stack(own)

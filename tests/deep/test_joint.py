@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from pbdn_pymc.deep.architecture import Architecture
-from pbdn_pymc.deep.declaration import starting_point
 from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.deep.joint import joint_model
+from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.numerics.draws import tails
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
 from pbdn_pymc.outcomes.counts import NegativeBinomial, Poisson
@@ -16,6 +16,7 @@ from pbdn_pymc.outcomes.normal import Normal
 from pbdn_pymc.outcomes.student_t import StudentT
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.basis import basis_of
+from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.inputs import named_inputs
 from pbdn_pymc.tables.training import Training
 
@@ -30,8 +31,8 @@ def each_of(*families):
 
 
 def made_up(family, draws=100):
-    rng, basis = np.random.default_rng(1), basis_of(X)
-    architecture = Architecture(3, (3, 2), family.outputs, tuple(basis.ramp_feature.tolist()))
+    rng, basis = np.random.default_rng(1), basis_of(X, TableEncoder.for_array(3), fine=False)
+    architecture = Architecture(widths=(3, 2), outputs=family.outputs, **basis.shape)
     log_scale = -0.5 * architecture.wiring.power + np.tile(
         starting_point(architecture, rng)["log_scale"], (1, draws, 1)
     )

@@ -1,5 +1,7 @@
 """The compiled network against its declaration in PyMC."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -10,27 +12,42 @@ from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.deep.kernels import trajectory
 from pbdn_pymc.deep.move import NetworkMove, State
 
+LOOKUPS = Architecture(3, (5, 3), 2, ramps=(1, 1), distances=(1,), lookups=(4, 7))
+
+
+def inputs_of(architecture, n_rows, rng):
+    """Return random rows. A category's code is its level's place among those of all categories."""
+    ends = np.cumsum([0, *architecture.lookups])
+    lines = rng.normal(size=(n_rows, architecture.n_inputs - len(architecture.lookups)))
+    return np.hstack([lines, rng.integers(ends[:-1], ends[1:], (n_rows, len(ends) - 1))])
+
 
 @pytest.mark.parametrize("n_rows", [1, 17, 450])
 @pytest.mark.parametrize(
-    "architecture", [Architecture(1, (1,), 1), Architecture(3, (7, 5, 2), 3, ramps=(0, 0, 2))]
+    "architecture",
+    [Architecture(1, (1,), 1), Architecture(3, (7, 5, 2), 3, ramps=(0, 0, 2)), LOOKUPS],
 )
 def test_the_float32_pass_agrees_with_float64(architecture, n_rows):
     rng = np.random.default_rng(0)
     weights = rng.normal(size=(4, architecture.n_weights)) * [[0.01], [0.3], [1], [4]]
-    X = rng.normal(size=(n_rows, architecture.n_inputs))
+    X = inputs_of(architecture, n_rows, rng)
     draws = NetworkDraws(architecture, weights[None], {}, {})
     fast, exact = draws.evaluate(X.astype(np.float32)), draws.evaluate(X)
     assert (np.abs(fast - exact) < 2e-6 * np.abs(exact).max(axis=(0, 2), keepdims=True)).all()
 
 
-@pytest.mark.parametrize("n_features", [3, 60])
-def test_the_energy_and_its_gradient_are_the_declared_ones(n_features):
-    """The kernel's coordinates differ from the model's, so the energies differ by a Jacobian."""
-    rng, architecture = np.random.default_rng(1), Architecture(n_features, (5, 3), 2, ramps=(1, 1))
-    X, y = rng.normal(size=(30, architecture.n_inputs)), rng.normal(size=(30, 2))
+@pytest.mark.parametrize(
+    "architecture", [*(Architecture(n, (5, 3), 2, ramps=(1, 1)) for n in (3, 60)), LOOKUPS]
+)
+def test_the_energy_and_its_gradient_are_the_declared_ones(architecture):
+    """The kernel's coordinates differ from the model's, so the energies differ by a Jacobian.
+
+    The kernel sees normal weights, since the step draws the variances behind the tails.
+    """
+    rng, architecture = np.random.default_rng(1), replace(architecture, tails=None)
+    X, y = inputs_of(architecture, 30, rng), rng.normal(size=(30, 2))
     with pm.Model() as model:
-        names = [str(v) for v in range(n_features)]
+        names = [str(v) for v in range(architecture.n_features)]
         pm.Normal("y", declare_network(pm.Data("X", X), names, architecture, "float64"), observed=y)
     declared = model.compile_logp(mode="FAST_COMPILE")
 
@@ -45,7 +62,7 @@ def test_the_energy_and_its_gradient_are_the_declared_ones(n_features):
     )
     metric = move._metric_for(np.ones((30, 2)))
     geometry, _ = move._start(state, metric, rng.normal(size=len(log_scale)))
-    network, particle = move._network, move._particle
+    network, particle = move.circuit, move._particle
     start = particle.position.copy()
 
     def ours(position):

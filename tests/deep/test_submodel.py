@@ -13,6 +13,7 @@ from scipy import stats
 import pbdn_pymc as pb
 from pbdn_pymc.backend.pymc_internals import run_chain
 from pbdn_pymc.deep.draws import NetworkDraws
+from pbdn_pymc.results.submodels import find_submodel
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(150, 3))
@@ -79,7 +80,7 @@ def test_predictions_likelihoods_and_interventions(fitted):
 @pytest.mark.slow
 def test_prior_draws_are_of_about_the_size_of_a_standardised_outcome():
     """The expected quantiles, and the spread of their logs, are from 30 seeds of NumPy draws."""
-    expected, spread = np.array([1.16, 7.28, 19.8]), np.array([0.019, 0.045, 0.095])
+    expected, spread = np.array([1.57, 13.4, 41.7]), np.array([0.020, 0.055, 0.115])
     with pm.Model():
         f = pm.draw(pb.pbdn("f", X[:20]), 1500, random_seed=0, **PYTHON)
     found = np.quantile(np.abs(f), [0.5, 0.95, 0.99])
@@ -193,3 +194,26 @@ def test_advi_and_nutpie_fit_counts_with_an_exposure():
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         pb.pbdn_model(X, **{"y": Y} | options)
+
+
+@pytest.mark.slow
+def test_without_an_intercept_the_output_is_centred_on_the_training_rows():
+    with pm.Model() as model:
+        f = pm.Deterministic("out", pb.pbdn("f", 1.0 * pm.Data("X", X), intercept=False, **SMALL))
+        pm.Normal("y", f + 3, 0.3, observed=Y - Y.mean() + 3, shape=f.shape)
+        idata = pm.sample(20, tune=40, chains=1, compute_convergence_checks=False, **QUIET)
+        declared, submodel = idata.posterior["out"].values[0], find_submodel(idata)
+        np.testing.assert_allclose(declared.mean(axis=1), 0, atol=1e-9)
+        np.testing.assert_allclose(submodel.weights.evaluate(X)[0], declared, atol=1e-6)
+        np.testing.assert_array_equal(submodel.training(), X)
+        pm.set_data({"X": X[:2]})
+        last = {name: idata.posterior[name].values[0, -1] for name in ("f::raw", "f::log_scale")}
+        new = f.eval({model[name]: value for name, value in last.items()}, **PYTHON)
+    np.testing.assert_allclose(new, declared[-1, :2], atol=1e-9)
+
+
+def test_a_variable_that_a_networks_prior_reads_is_refused():
+    with pm.Model() as model:
+        pm.Normal("y", pb.ishm("", X) - 1, 0.3, observed=Y)
+    with pytest.raises(ValueError, match="cannot update c0, gamma0"):
+        pb.NetworkStep(model.free_RVs, model=model)
