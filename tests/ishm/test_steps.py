@@ -208,6 +208,6 @@ def test_single_precision():
         single = sample_chain(X, y, seed=np.random.default_rng(0), **options)
     assert result.posterior["beta"].dtype == np.float32 and slope(result.posterior)[0] > 0.5
     assert np.isfinite(result.posterior["log_r"]).all()
-    ishm_chain._template.cache_clear()
+    ishm_chain._idle_templates.cache_clear()
     double = sample_chain(X, y, seed=np.random.default_rng(0), **options)
     np.testing.assert_array_equal(single.beta, double.beta)
