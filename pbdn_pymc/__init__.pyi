@@ -9,6 +9,7 @@ from .estimators.exporting import to_onnx as to_onnx
 from .estimators.regressor import PBDNRegressor as PBDNRegressor
 from .estimators.saving import load as load
 from .estimators.saving import save as save
+from .estimators.survival import PBDNSurvival as PBDNSurvival
 from .ishm.prior import Prior as Prior
 from .ishm.steps import CRTStep as CRTStep
 from .ishm.steps import Gibbs as Gibbs
@@ -26,8 +27,11 @@ from .results.diagnosis import diagnostics as diagnostics
 from .results.diagnosis import relabel as relabel
 from .results.effects import effects as effects
 from .results.importance import importance as importance
+from .results.sampled import predict_draws as predict_draws
+from .results.sampled import summary as summary
 from .results.subtypes.sampled import shares as shares
 from .results.subtypes.sampled import subtypes as subtypes
+from .tables.declaration import set_rows as set_rows
 from .tables.roles import ColumnWarning as ColumnWarning
 from .tables.unfamiliar import ScaleWarning as ScaleWarning
 from .tables.unfamiliar import UnfamiliarRowWarning as UnfamiliarRowWarning

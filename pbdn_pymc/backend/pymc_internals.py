@@ -15,6 +15,7 @@ import numpy as np
 import pymc as pm
 from pymc.backends.arviz import DataTreeConverter
 from pymc.backends.ndarray import NDArray
+from pymc.distributions.shape_utils import change_dist_size
 from pymc.sampling import mcmc
 from pymc.stats import convergence
 from pymc.step_methods import BlockedStep, CompoundStep
@@ -245,3 +246,25 @@ def run_chain(
         if trace.interrupts:
             raise KeyboardInterrupt from None
     raise RuntimeError("pm.sample stopped before the last draw.")
+
+
+def follow_rows(model: pm.Model, container: Any, observed: list[Variable], n_rows: int) -> None:
+    """Let observed variables with one entry for each row of a container follow it to `n_rows`.
+
+    PyMC fixes an observed variable's length at that of its data, unless it has a shape or dims.
+    """
+    before = len(container.get_value(borrow=True))
+    for variable in (container, *observed):
+        dim = (model.named_vars_to_dims.get(variable.name) or [None])[0]
+        if dim and model.dim_lengths[dim].eval() == before != n_rows:
+            model.set_dim(dim, n_rows, model.coords[dim] and range(n_rows))
+    for old in observed:
+        if old.type.shape[:1] == (before,):
+            size = old.shape[1 : old.ndim - old.owner.op.ndim_supp]
+            new = change_dist_size(old, (container.shape[0], *size))
+            new.name, model.named_vars[old.name] = old.name, new
+            model.observed_RVs.remove(old)
+            model.observed_RVs.append(new)
+            model.rvs_to_transforms[new] = model.rvs_to_transforms.pop(old)
+            model.rvs_to_values[new] = value = model.rvs_to_values.pop(old)
+            model.values_to_rvs[value] = new

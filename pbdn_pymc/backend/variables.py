@@ -1,7 +1,8 @@
-"""The base of our random variables, and the scale variable that networks and likelihoods share."""
+"""The base of our random variables, and the two that networks and likelihoods share."""
 
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
@@ -67,3 +68,30 @@ class LogScale(Continuous):
 
     def logp(value, alpha: Any, rate: Any, start: Any) -> TensorVariable:
         return alpha * (value + pt.log(rate)) - rate * pt.exp(value) - pt.gammaln(alpha)
+
+
+class LocationRV(OwnRV):
+    name = "location"
+    extended_signature = "[rng],[size],()->[rng],()"
+    _print_name = ("StandardNormal", "\\operatorname{StandardNormal}")
+
+    @staticmethod
+    def draw(rng: Variable, size: Variable, *params: TensorVariable) -> Drawn:
+        return pt.random.normal(size=size, rng=rng, return_next_rng=True)
+
+
+class Location(Continuous):
+    """A standard normal. Samplers and optimisers begin at `start`."""
+
+    rv_type = LocationRV
+    rv_op = LocationRV.rv_op
+
+    @classmethod
+    def dist(cls, start: Any, **kwargs: Any) -> TensorVariable:
+        return super().dist([start], **kwargs)
+
+    def support_point(rv, size: Variable, start: Any) -> TensorVariable:
+        return start
+
+    def logp(value, start: Any) -> TensorVariable:
+        return -(value**2 + np.log(2 * np.pi).astype(value.dtype)) / 2

@@ -1,7 +1,7 @@
 """The deep network, with all its layers random, declared in PyMC."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.options import check_count
 from pbdn_pymc.outcomes.declaration import declare_outcomes
 from pbdn_pymc.outcomes.registry import family_named
-from pbdn_pymc.tables.declaration import declare_inputs, describe
-from pbdn_pymc.tables.matrices import checked_rows
+from pbdn_pymc.tables.basis import basis_of
+from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe
 from pbdn_pymc.tables.targets import check_weights, extras_of, numeric_targets
 
 FIRST_WIDTH, LATER_WIDTH = 32, 16
@@ -105,16 +105,17 @@ def pbdn(
             pm.StudentT("y", nu=4, mu=f, sigma=pm.HalfNormal("sigma"), observed=y)
             idata = pm.sample()
 
-    The prior suits standardised columns, and an output whose spread is about 1.
+    The prior suits an output whose spread is about 1.
 
     Parameters
     ----------
     name : str
         Prefix of the variables "raw", "log_scale", "relevance" and "unit_weight", and of their
         dimensions.
-    X : array, data frame or tensor of shape (rows, features)
-        Inputs without a column of ones. They are never rescaled. An array or frame becomes the
-        data container "<name>::X".
+    X : data frame, array or tensor of shape (rows, columns)
+        A frame may hold text, gaps, dates and raw units, and is read as the estimators read it.
+        An array or a tensor is read unchanged, so standardise it. A frame's features, or an array,
+        become the data container "<name>::X".
     depth : int, default 2
         The number of hidden layers.
     outputs : int, optional
@@ -126,7 +127,7 @@ def pbdn(
         If False, the output has a mean of about 0 over the training rows, so that your own
         intercept or cutpoints carry the level. What is taken off is recorded as "level".
     feature_names : sequence of str, optional
-        By default a frame's columns, or the coordinates of a `pm.Data`'s second dimension.
+        Names for an array. By default the coordinates of a `pm.Data`'s second dimension.
 
     Returns
     -------
@@ -140,18 +141,26 @@ def pbdn(
     for width in widths or ():
         check_count("Each entry of widths", width)
     with pm.Model(name):
-        rows, inputs = declare_inputs(X, feature_names)
+        features, inputs = declare_inputs(X, feature_names)
         if not inputs.names:
             raise ValueError("X must have at least one feature.")
-        sizes = tuple(map(int, widths or widths_of(depth)))
-        architecture = Architecture(len(inputs.names), sizes, int(outputs or 1))
+        rows, shape = features, {"n_features": len(inputs.names)}
+        if inputs.encoder.sources:
+            basis = basis_of(evaluate(features), inputs.encoder, fine=True)
+            inputs, rows, shape = (
+                replace(inputs, basis=basis),
+                basis.apply(features, pt),
+                basis.shape,
+            )
+        sizes, names = tuple(map(int, widths or widths_of(depth))), inputs.network_names
+        architecture = Architecture(widths=sizes, outputs=int(outputs or 1), **shape)  # type: ignore[arg-type]
         description: dict[str, Any] = {"architecture": asdict(architecture)}
         if intercept:
-            f = declare_network(rows, inputs.names, architecture, pytensor.config.floatX)
+            f = declare_network(rows, names, architecture, pytensor.config.floatX)
         else:
-            f = _declare_centred(rows, sample := _level_rows(rows), inputs.names, architecture)
+            f = _declare_centred(rows, sample := _level_rows(rows), names, architecture)
             description["level_rows"] = len(sample)
-        describe(inputs, rows, description)
+        describe(inputs, features, description)
     return f[:, 0] if outputs is None else pt.specify_shape(f, (None, outputs))
 
 
@@ -175,12 +184,12 @@ def pbdn_model(
 
     Parameters
     ----------
-    X : array or data frame of shape (rows, features)
-        Standardised inputs.
+    X : data frame, or standardised array, of shape (rows, columns)
     y : array of shape (rows,)
         Numbers in their own units, counts, or classes numbered from 0.
     likelihood : str, default "normal"
-        "normal", "student_t", "poisson", "negative_binomial", "bernoulli" or "categorical".
+        "normal", "student_t", "skewed", "gamma", "tweedie", "poisson", "negative_binomial",
+        "bernoulli", "categorical", "ordered", or "survival" for y as `PBDNSurvival` takes it.
     exposure : array of shape (rows,), optional
         Multiplies the mean of a count. It becomes the data container "exposure".
     weights : array of shape (rows,), optional
@@ -193,12 +202,14 @@ def pbdn_model(
     pymc.Model
         Its data container is "X" and its observed variable "y".
     """
-    n_rows, kind, values = len(checked_rows(X)), family_named(likelihood), numeric_targets(y)
+    n_rows, kind = count_rows(X), family_named(likelihood)
+    y, inside = kind.unpacked(y)
+    values = numeric_targets(y)
     weights = None if weights is None else check_weights(weights)
     for name, each in (("y", values), ("weights", weights)):
         if each is not None and each.shape != (n_rows,):
             raise ValueError(f"X has {n_rows} rows, but {name} has shape {each.shape}.")
-    extras = extras_of(n_rows, exposure=exposure)
+    extras = extras_of(n_rows, exposure=exposure, **inside)
     kind.check(values, extras)
     if kind.is_discrete and (fractions := values[values % 1 != 0]).size:
         raise ValueError(f"y must hold only whole numbers from 0, but it holds {fractions[0]:g}.")

@@ -19,7 +19,6 @@ from pytensor.graph.traversal import ancestors
 
 from pbdn_pymc.backend.compiling import COMPILING, Compiled, compiled, reentrant
 from pbdn_pymc.backend.pymc_internals import Point
-from pbdn_pymc.backend.variables import LogScale
 from pbdn_pymc.deep.move import Likelihood
 from pbdn_pymc.deep.sites import Found
 from pbdn_pymc.outcomes.declaration import log_densities
@@ -124,7 +123,11 @@ def family_density(family: Family, rows: Training) -> tuple[Density, Point]:
 
     The data and the family's units are arguments, so one compiled function serves every table.
     """
-    units = {name: value for name, value in asdict(family).items() if isinstance(value, float)}
+    units = {
+        name: value
+        for name, value in asdict(family).items()
+        if isinstance(value, float | np.ndarray)
+    }
     y = rows.y.astype(np.int64 if family.is_discrete else float)
     data = {"y": y, "weights": rows.weights, **rows.extras, **units}
     data = {name: np.array(values, order="C", copy=None) for name, values in data.items()}
@@ -143,12 +146,6 @@ def _family_density(family: Family, types: tuple[tuple[str, str, int], ...]) -> 
     terms = log_densities(family, f, family.values(free, pt), data["y"], extras)
     density = (data["weights"] * terms).sum()
     for each in family.parameters.values():
-        density += pm.logp(LogScale.dist(*np.array([each.shape, each.rate, 0.0])), free[each.free])
-    return Density(
-        density,
-        [f],
-        [*free.values(), *data.values()],
-        [()],
-        reentrant,
-        [name for name, _, n in types if n],
-    )
+        density += pm.logp(each.prior(0.0, "float64"), free[each.free])
+    values = [*free.values(), *data.values()]
+    return Density(density, [f], values, [()], reentrant, ["y", "weights", *extras])

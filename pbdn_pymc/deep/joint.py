@@ -204,7 +204,7 @@ def joint_model(inputs: Inputs, family: Family, draws: NetworkDraws, rows: Train
     weights = None if (rows.weights == 1).all() else rows.weights
     with pm.Model(model=None) as model:
         X = pm.Data("X", inputs.expand(rows.matrix))
-        describe(inputs, X, {"architecture": asdict(draws.architecture), "holds_rows": False})
+        describe(inputs, X, {"architecture": asdict(draws.architecture), "container": None})
         f = declare_network(X, inputs.network_names, draws.architecture, dtype, start)
         declare_outcomes(family, f, rows.y, rows.extras, weights, start)
     return model

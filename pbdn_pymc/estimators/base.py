@@ -103,6 +103,8 @@ class Estimator(BaseEstimator):
         rows: Sequence[int] | None = None,
         label: Any = None,
         prob: float = 0.9,
+        reference: Any = None,
+        compare: str = "difference",
     ) -> pd.DataFrame:
         """Return the average prediction as a column is set to each value of a grid.
 
@@ -120,6 +122,8 @@ class Estimator(BaseEstimator):
             The class to show. By default all, but of two classes only the second.
         prob : float, default=0.9
             Mass of the credible interval.
+        reference, compare : optional
+            Show each value's "difference" from the prediction at this one, or their "ratio".
 
         Returns
         -------
@@ -130,7 +134,8 @@ class Estimator(BaseEstimator):
         --------
         pbdn_pymc.effects : The method in full.
         """
-        return effects(self, X, feature, grid=grid, rows=rows, label=label, prob=prob)
+        options: Any = {"grid": grid, "rows": rows, "label": label, "prob": prob}
+        return effects(self, X, feature, reference=reference, compare=compare, **options)
 
     def importance(self, X: Any, *, label: Any = None, prob: float = 0.9) -> pd.DataFrame:
         """Return the mean absolute change in the prediction when each column is shuffled.

@@ -1,7 +1,7 @@
 """The classifier that learns its own widths and depth."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.base import part_of
 from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.estimators.plan import Plan
+from pbdn_pymc.estimators.preparing import Prepared
 from pbdn_pymc.ishm.prior import Prior
 from pbdn_pymc.options import position
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.ordered import Ordered
 from pbdn_pymc.results.columns import columns_of
 from pbdn_pymc.results.response import fit_of
 from pbdn_pymc.results.subtypes.naming import input_names, unit_index
@@ -22,7 +26,7 @@ from pbdn_pymc.results.summary import Summary
 from pbdn_pymc.stacking.ensemble import Ensemble
 from pbdn_pymc.stacking.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.tables.names import unused_name
-from pbdn_pymc.tables.targets import codes_among
+from pbdn_pymc.tables.targets import codes_among, ranks_of
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
@@ -74,6 +78,10 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         `paper` sets this, with the paper's other settings.
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's rows.
+    ordered : "auto", bool or sequence, default="auto"
+        The labels from the lowest, if the classes have an order. "auto" finds the order of an
+        ordered categorical y, and True takes that or else the sorted order. It needs `refine`.
+        `classes_` stays sorted.
     warm_start : bool, default=False
         Go on from the layers already built. The rows, and the options that shape a layer, must be
         the same.
@@ -119,6 +127,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
     batch_size: int | None = None
     procedure: str = "default"
     class_weight: Any = None
+    ordered: Any = "auto"
 
     classes_ = part_of("fit_", "target.labels")
     subtypes_ = part_of("stages_", "subtypes")
@@ -162,12 +171,17 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         -------
         self
         """
-        return self._fit(
-            lambda rows: Bernoulli if rows.y.max() == 1 else Categorical,
-            *(X, y, sample_weight, groups),
-            classify=True,
-            class_weight=self.class_weight,
-        )
+
+        def family_of(prepared: Prepared) -> Family:
+            labels = cast(np.ndarray, prepared.target.labels)
+            if (ranks := ranks_of(labels, y, self.ordered)) and Plan.of(self).refines:
+                return Ordered(ranks=ranks)
+            if ranks and not isinstance(self.ordered, str):
+                raise ValueError("Ordered classes need the joint network, so refine=True.")
+            return Bernoulli() if len(labels) == 2 else Categorical(len(labels))
+
+        given = X, y, sample_weight, groups
+        return self._fit(family_of, *given, classify=True, class_weight=self.class_weight)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class.
@@ -439,9 +453,11 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         return SmallLayer.of(fit_of(self), self.network_, self.subtypes_, layer)
 
     def _facts(self) -> tuple[str, ...]:
+        order = " < ".join(map(str, self.classes_[self.fit_.order]))
         facts = [
             f"{len(self.classes_)} classes from {len(self.encoder_.names):,} features: depth "
             f"{self.depth_}, widths {list(self.widths_)}.",
+            *[f"They are ordered: {order}."] * isinstance(self.fit_.family, Ordered),
             *super()._facts(),
         ]
         if self.diagnostics_ is not None and self._has_draws():

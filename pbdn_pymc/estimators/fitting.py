@@ -5,6 +5,7 @@ A loaded model predicts without this module, which is slow to import.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from pbdn_pymc.estimators.plan import Plan
 from pbdn_pymc.estimators.preparing import Prepared
 from pbdn_pymc.estimators.progress import progress
 from pbdn_pymc.estimators.stages import Stages
-from pbdn_pymc.numerics.rows import dense, probe_rows
+from pbdn_pymc.numerics.rows import dense, probe_rows, sample_of
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.fit_warnings import (
@@ -30,20 +31,22 @@ from pbdn_pymc.results.fit_warnings import (
 )
 from pbdn_pymc.results.subtypes.membership import subtype_facts
 from pbdn_pymc.stacking.building import Builder
-from pbdn_pymc.stacking.linear_heads import headed
-from pbdn_pymc.stacking.projection import project
+from pbdn_pymc.stacking.linear_heads import headed, mimicking
+from pbdn_pymc.stacking.projection import project, project_outputs
 from pbdn_pymc.stacking.search import Search
-from pbdn_pymc.stacking.stack import Stack
+from pbdn_pymc.stacking.stack import Network, Stack
 from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.stacking.validated import Validated
 from pbdn_pymc.tables.basis import basis_of
 from pbdn_pymc.tables.training import Training
 
+FIDELITY_ROWS = 2000
+
 
 def fit_pbdn(
     plan: Plan,
     prepared: Prepared,
-    kind: type[Family],
+    family: Family,
     earlier: Stages | None,
 ) -> tuple[Fit, Stages]:
     """Fit a PBDN.
@@ -52,8 +55,7 @@ def fit_pbdn(
     ----------
     plan : Plan
     prepared : Prepared
-    kind : type
-        The family of the outcomes.
+    family : Family
     earlier : Stages, optional
         A fit to go on from.
 
@@ -64,7 +66,6 @@ def fit_pbdn(
         After Ctrl-C they are marked as interrupted and hold the finished layers, if any is new.
     """
     inputs, target, rows = prepared
-    family = kind.of(rows.y, rows.extras)
     classed = replace(rows, y=family.strata(rows), extras={})
     n_rows, n_classes = len(rows.y), classed.y.max() + 1
     plan.check_size(n_rows, rows.matrix.shape[1], n_classes)
@@ -87,18 +88,15 @@ def fit_pbdn(
             if plan.refines:
                 fit = _sampled(plan, fit, rows, stages.depth, seed, advance)
                 advance("Projecting onto the small network")
-                found = on_one_thread(project, stages.network, family, fit.mean, classed, rng)
-                stages = replace(stages, projected=found[0], fidelity=found[1])
+                stages = on_one_thread(_projected, fit, stages, classed, rng)
             advance("Checking the fit")
             stages = on_one_thread(_measured, fit, stages, rows, sample)
     except KeyboardInterrupt:
         if _depths_tried(stacks) <= _depths_tried(start) or not all(s.depth for s in stacks):
             raise
         stages = replace(_stages(plan, stacks, seed), interrupted=True)
-        if target.labels is None:  # until the fit is finished, a head fitted to the rows predicts
-            some = rows.at(probe_rows(n_rows))
-            network = headed(stages.network, family, dense(some.matrix), some.rates[:, None])
-            stages = replace(stages, projected=network)
+        if target.labels is None:
+            stages = replace(stages, projected=_provisional(stages.network, family, rows))
         inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
         fit = Fit(inputs, family, stages.weights, target)
         return fit, on_one_thread(_measured, fit, stages, rows, sample)
@@ -138,6 +136,7 @@ def _sampled(
     """Return the fit with draws of the joint network for its weights."""
     basis = basis_of(rows.matrix, fit.inputs.encoder, fit.family.is_precise)
     fit = replace(fit, inputs=replace(fit.inputs, basis=basis))
+    chains: Any = plan.given_chains
     draws = sample_joint(
         *(fit.inputs, fit.family, rows),
         depth=depth,
@@ -146,9 +145,36 @@ def _sampled(
         advance=advance,
         ess=plan.ess,
         n_jobs=plan.n_jobs,
-        **plan.given_chains,
+        **chains,
     )
     return replace(fit, weights=draws)
+
+
+def _projected(fit: Fit, stages: Stages, rows: Training, rng: np.random.Generator) -> Stages:
+    """Refit the small network to the joint one, and measure how closely it follows."""
+    if fit.family.quantity == "risk":
+        projected = project_outputs(stages.network, fit.typical_outputs, rows, rng)
+    else:
+        projected = project(stages.network, fit.family, fit.mean, rows, rng)
+    stages, some = (
+        replace(stages, projected=projected),
+        rows.at(sample_of(len(rows.y), FIDELITY_ROWS)),
+    )
+    wanted, found = (each.mean(some.matrix) for each in (fit, stages.small_fit(fit)))
+    missed = some.weights @ (found - wanted) ** 2
+    spread = some.weights @ (wanted - np.average(wanted, axis=0, weights=some.weights)) ** 2
+    return replace(
+        stages, fidelity=float(np.clip(1 - missed.sum() / (spread.sum() + 1e-300), 0, 1))
+    )
+
+
+def _provisional(built: Network, family: Family, rows: Training) -> Network:
+    """Return the network that predicts a quantity or a risk after an interrupted fit."""
+    some = rows.at(probe_rows(len(rows.y)))
+    X = dense(some.matrix)
+    if family.quantity == "risk":
+        return mimicking(built.layers, X, np.zeros((len(X), family.outputs)), {})
+    return headed(built, family, X, some.rates[:, None])
 
 
 def _stages(plan: Plan, stacks: list[Stack], seed: int) -> Stages:

@@ -5,7 +5,7 @@ Those methods import xarray, ArviZ and PyMC when they are called, because predic
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.estimators.base import Estimator, part_of
 from pbdn_pymc.estimators.plan import Plan
-from pbdn_pymc.estimators.preparing import prepare
+from pbdn_pymc.estimators.preparing import Prepared, prepare
 from pbdn_pymc.estimators.stages import Stages
 from pbdn_pymc.ishm.prior import Prior
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.response import fit_of
-from pbdn_pymc.tables.targets import amounts, complete_column
+from pbdn_pymc.results.summary import Summary
+from pbdn_pymc.tables.targets import amounts, required
 from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ class PBDN(Estimator):
         """The multiplications of one prediction, divided by those of a linear model."""
         return self.fit_.weights.multiplications / (1 + len(self.fit_.inputs.names))
 
-    def _fit(self, family_of: Callable[[Training], type[Family]], *given: Any, **how: Any) -> Self:
+    def _fit(self, family_of: Callable[[Prepared], Family], *given: Any, **how: Any) -> Self:
         """Fit to the arguments of `prepare`. An interrupt keeps the finished layers."""
         from pbdn_pymc.estimators.fitting import fit_pbdn
 
@@ -82,7 +83,7 @@ class PBDN(Estimator):
             plan.check_unchanged(self.built_with_)
         prepared = prepare(*given, earlier=self.fit_ if resumes else None, **how)
         earlier: Stages | None = self.stages_ if resumes else None  # type: ignore[has-type]
-        self.fit_, self.stages_ = fit_pbdn(plan, prepared, family_of(prepared.rows), earlier)
+        self.fit_, self.stages_ = fit_pbdn(plan, prepared, family_of(prepared), earlier)
         if self.stages_.interrupted:
             raise KeyboardInterrupt
         return self
@@ -97,11 +98,12 @@ class PBDN(Estimator):
         """
         fit, small = fit_of(self), copy.copy(self)
         small.stages_ = self.stages_.compact()
-        inputs = replace(fit.inputs, basis=None)
-        small.fit_ = replace(fit, inputs=inputs, weights=small.stages_.weights)
+        small.fit_ = small.stages_.small_fit(fit)
         return small.set_params(warm_start=False)
 
-    def posterior(self, X: Any = None, y: Any = None, exposure: Any = None) -> "DataTree":
+    def posterior(
+        self, X: Any = None, y: Any = None, exposure: Any = None, **extras: Any
+    ) -> "DataTree":
         """Return the draws of the joint network, which is the model that predicts, for ArviZ.
 
         ::
@@ -115,7 +117,9 @@ class PBDN(Estimator):
         y : array of shape (rows,), optional
             Adds the log-likelihood and the observed data. `az.loo` needs the training rows.
         exposure : array of shape (rows,), optional
-            For a regressor of counts.
+            For a regressor of counts or amounts.
+        **extras
+            For survival, the times of `entry`.
 
         Returns
         -------
@@ -130,10 +134,12 @@ class PBDN(Estimator):
                 raise ValueError("posterior needs the rows X to go with y and exposure.")
             return joint_idata(fit, None, None, {}, rng)
         matrix = self._read(X)
-        return joint_idata(fit, matrix, *fit.observed(matrix.shape[0], y, exposure=exposure), rng)
+        return joint_idata(
+            fit, matrix, *fit.observed(matrix.shape[0], y, exposure=exposure, **extras), rng
+        )
 
     def pymc_model(
-        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, **extras: Any
     ) -> "Model":
         """Return the joint network as a PyMC model of these rows, whose chains start at the fit.
 
@@ -144,7 +150,9 @@ class PBDN(Estimator):
         sample_weight : array of shape (rows,), optional
             How many times each row counts, exactly as given.
         exposure : array of shape (rows,), optional
-            For a regressor of counts.
+            For a regressor of counts or amounts.
+        **extras
+            For survival, the times of `entry`.
 
         Returns
         -------
@@ -154,7 +162,7 @@ class PBDN(Estimator):
 
         fit, matrix = self._joint("pymc_model"), self._read(X)
         n_rows, weights = matrix.shape[0], 1.0 if sample_weight is None else sample_weight
-        values, extras = fit.observed(n_rows, complete_column(y), exposure=exposure)
+        values, extras = fit.observed(n_rows, required(y), exposure=exposure, **extras)
         weights = amounts(weights, "sample_weight", n_rows, zero=True)
         rows = Training(matrix, values, weights, np.arange(n_rows), extras)
         return joint_model(fit.inputs, fit.family, cast(NetworkDraws, fit.weights), rows)
@@ -174,6 +182,20 @@ class PBDN(Estimator):
 
     def _has_draws(self) -> bool:
         return isinstance(fit_of(self).weights, NetworkDraws) or self.stages_.has_draws
+
+    def summary(self) -> Summary:
+        """Return the architecture, the choice of depth, and how closely `compact` follows.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as HTML in a notebook.
+        """
+        shape = (
+            f"The likelihood is {fit_of(self).family.name}, from {len(self.encoder_.names):,} "
+            f"features: depth {self.depth_}, widths {list(self.widths_)}."
+        )
+        return Summary(repr(self), (shape, *self._facts()), {"Depth": self.selection_})
 
     def _with_draws(self, method: str) -> Fit:
         if not self._has_draws():

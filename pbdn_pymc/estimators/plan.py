@@ -172,7 +172,7 @@ class Plan:
         method = "refining" if self.refines else f'inference="{inference}"'
         way_out = 'Use inference="sgd"' + " without refine" * (self.refine is True)
         if not self.classifies:
-            method, way_out = "PBDNRegressor", "Use ANRRegressor"
+            method, way_out = "this estimator", "Use fewer rows or features, or ANRRegressor"
         elif inference == "sgd":
             way_out = "Select fewer features"
         if n_features > MAX_FEATURES[inference]:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.registry import family_for, family_named
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.tables.inputs import Inputs, training_table
 from pbdn_pymc.tables.targets import (
@@ -88,3 +90,13 @@ def prepare(
         labels, {key: name for key, name in named.items() if isinstance(name, str) and name}
     )
     return Prepared(Inputs(encoder, names), target, rows)
+
+
+def quantity_family(likelihood: Any, y: Any, prepared: Prepared) -> Family:
+    """Return the named family of a quantity, or choose one, for the user's own y."""
+    rows = prepared.rows
+    if len(rows.y) < 2:
+        raise ValueError("X has 1 sample, or copies of one; a regressor needs at least two.")
+    kind = family_for(rows) if likelihood == "auto" else family_named(likelihood, "prediction")
+    kind.check(numeric_targets(y), rows.extras)  # so that an error names the user's own row
+    return kind.of(rows.y, rows.extras)

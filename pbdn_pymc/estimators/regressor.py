@@ -1,21 +1,20 @@
 """The regressor that learns its own widths and depth."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.estimators.preparing import quantity_family
 from pbdn_pymc.numerics.draws import tails
-from pbdn_pymc.options import check_choice
+from pbdn_pymc.options import check_choice, check_number
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.registry import FAMILIES, family_for, family_named
-from pbdn_pymc.results.summary import Summary
-from pbdn_pymc.tables.targets import numeric_targets
-from pbdn_pymc.tables.training import Training
+from pbdn_pymc.outcomes.registry import FAMILIES
+from pbdn_pymc.tables.targets import required
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -38,7 +37,8 @@ class PBDNRegressor(RegressorMixin, PBDN):
     likelihood : str, default="auto"
         "normal"; "student_t", which resists outliers; or "skewed", whose noise has a learned shape.
         With "censored_" before one of these, all that falls below 0 is observed as 0. "poisson"
-        and "negative_binomial" are for counts, and take an exposure. "auto" chooses one from y.
+        and "negative_binomial" are for counts, "gamma" for positive amounts and "tweedie" for
+        amounts with zeros. Those four take an exposure. "auto" chooses one from y.
     criterion, depth, max_depth, max_hyperplanes, prior
         How the small network is built, as in `PBDNClassifier`.
     chains, draws, tune, ess, sweeps, warm_start, n_jobs, progressbar, random_state
@@ -79,40 +79,73 @@ class PBDNRegressor(RegressorMixin, PBDN):
         sample_weight, groups : arrays of shape (rows,), optional
             As in `PBDNClassifier.fit`.
         exposure : array of shape (rows,), optional
-            For counts: the time or size by which each row's mean is multiplied.
+            For counts and amounts: the time or size by which each row's mean is multiplied.
 
         Returns
         -------
         self
         """
-        named = None if self.likelihood == "auto" else family_named(self.likelihood, "prediction")
-
-        def family_of(rows: Training) -> type[Family]:
-            if len(rows.y) < 2:
-                raise ValueError(
-                    "X has 1 sample, or copies of one; a regressor needs at least two."
-                )
-            family = named or family_for(rows)
-            family.check(numeric_targets(y), rows.extras)  # an error names the user's own row
-            return family
-
+        family_of = partial(quantity_family, self.likelihood, y)
         return self._fit(family_of, X, y, sample_weight, groups, {"exposure": exposure})
 
-    def predict(self, X: Any, exposure: Any = None) -> np.ndarray:
+    def predict(self, X: Any, exposure: Any = None, *, return_std: bool = False) -> Any:
         """Return the posterior mean of the outcome.
 
         Parameters
         ----------
         X : table of shape (rows, columns)
         exposure : array of shape (rows,), optional
-            For counts. Without it, the prediction is for an exposure of 1.
+            For counts and amounts. Without it, the prediction is for an exposure of 1.
+        return_std : bool, default=False
+            Also return the standard deviation of a new outcome, which includes its noise.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or a pair of them
+        """
+        matrix = self._read(X)
+        _, extras = self.fit_.observed(matrix.shape[0], None, exposure=exposure)
+        mean = self.fit_.mean(matrix)[:, 0] * extras.get("exposure", 1.0)
+        return (mean, self._joint("return_std").spread(matrix, extras)) if return_std else mean
+
+    def predict_quantiles(self, X: Any, quantiles: Any, exposure: Any = None) -> np.ndarray:
+        """Return quantiles of a new outcome.
+
+        Parameters
+        ----------
+        X, exposure
+            As in `predict`.
+        quantiles : sequence of float
+            Each between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (rows, quantiles)
+        """
+        matrix, levels = self._read(X), np.ravel(quantiles).tolist()
+        for level in levels or [None]:
+            check_number("Each of quantiles", level, above=0, below=1)
+        _, extras = self.fit_.observed(matrix.shape[0], None, exposure=exposure)
+        return self._joint("predict_quantiles").quantiles(matrix, extras, np.array(levels))
+
+    def log_density(self, X: Any, y: Any, exposure: Any = None) -> np.ndarray:
+        """Return the logarithm of each outcome's density, averaged over the posterior.
+
+        Parameters
+        ----------
+        X, exposure
+            As in `predict`.
+        y : array of shape (rows,)
 
         Returns
         -------
         ndarray of shape (rows,)
+            A count, or a zero under a likelihood that gives zeros a mass, has its probability.
         """
-        matrix = self._read(X)
-        return self.fit_.mean(matrix)[:, 0] * self._factors(exposure, matrix.shape[0])
+        matrix, fit = self._read(X), self._joint("log_density")
+        return fit.log_density(
+            matrix, *fit.observed(matrix.shape[0], required(y), exposure=exposure)
+        )
 
     def predict_interval(
         self, X: Any, prob: float = 0.9, *, kind: str = "outcome", exposure: Any = None
@@ -163,21 +196,6 @@ class PBDNRegressor(RegressorMixin, PBDN):
         from sklearn.metrics import r2_score  # slow to import, and predicting does not need it
 
         return r2_score(y, self.predict(X, exposure), sample_weight=sample_weight)
-
-    def summary(self) -> Summary:
-        """Return the architecture, the choice of depth, and how closely `compact` follows.
-
-        Returns
-        -------
-        Summary
-            It prints as text, and shows as HTML in a notebook.
-        """
-        check_is_fitted(self)
-        shape = (
-            f"A {self.likelihood_} outcome from {len(self.encoder_.names):,} features: depth "
-            f"{self.depth_}, widths {list(self.widths_)}."
-        )
-        return Summary(repr(self), (shape, *self._facts()), {"Depth": self.selection_})
 
     def _factors(self, exposure: Any, n_rows: int) -> Any:
         return self.fit_.observed(n_rows, None, exposure=exposure)[1].get("exposure", 1.0)

@@ -14,6 +14,7 @@ from pbdn_pymc.estimators.pbdn import PBDN
 from pbdn_pymc.estimators.plan import Plan
 from pbdn_pymc.estimators.regressor import PBDNRegressor
 from pbdn_pymc.estimators.stages import Stages
+from pbdn_pymc.estimators.survival import PBDNSurvival
 from pbdn_pymc.files import container, schema
 from pbdn_pymc.files.container import Document
 from pbdn_pymc.ishm.prior import Prior
@@ -21,6 +22,7 @@ from pbdn_pymc.ishm.prior import Prior
 ESTIMATORS: dict[str, type] = {
     "PBDNClassifier": PBDNClassifier,
     "PBDNRegressor": PBDNRegressor,
+    "PBDNSurvival": PBDNSurvival,
     "ANRClassifier": ANRClassifier,
     "ANRRegressor": ANRRegressor,
 }

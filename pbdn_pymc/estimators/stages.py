@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.stacking.ensemble import Ensemble
 from pbdn_pymc.stacking.stack import Network, Stack
 
@@ -66,6 +67,10 @@ class Stages:
         return self.projected or (
             ensemble if len(stacks) > 1 or ensemble.has_draws else self.network
         )
+
+    def small_fit(self, fit: Fit) -> Fit:
+        """Return the fit with `weights` in place of the joint network."""
+        return replace(fit, inputs=replace(fit.inputs, basis=None), weights=self.weights)
 
     def compact(self) -> "Stages":
         """Return the same with only the small network's own stack, and without draws."""

@@ -18,7 +18,7 @@ from pbdn_pymc.ishm.machine import Posterior
 from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.outcomes.registry import FAMILIES
 from pbdn_pymc.results.fit import Fit, Target
-from pbdn_pymc.stacking.heads import Head, Linear, NoisyOr
+from pbdn_pymc.stacking.heads import Head, Linear, Mimic, NoisyOr
 from pbdn_pymc.stacking.layers import Layer
 from pbdn_pymc.stacking.stack import Network, Stack
 from pbdn_pymc.tables.inputs import Inputs
@@ -84,6 +84,8 @@ def _write_head(head: Head) -> Part:
     if isinstance(head, NoisyOr):
         sizes = head.sizes.tolist()
         return {"kind": "noisy_or", "r": head.r, "sizes": sizes, "trust": float(head.trust)}
+    if isinstance(head, Mimic):
+        return {"kind": "mimic"} | asdict(head)
     return {
         "kind": "log_linear" if head.log_link else "linear",
         "weights": head.weights,
@@ -96,6 +98,8 @@ def _write_head(head: Head) -> Part:
 def _read_head(part: Part) -> Head:
     if part["kind"] == "noisy_or":
         return NoisyOr(part["r"], np.array(part["sizes"]), part["trust"])
+    if part["kind"] == "mimic":
+        return Mimic(part["weights"], part["intercept"], part["free"])
     log_link = {"linear": False, "log_linear": True}[part["kind"]]
     return Linear(part["weights"], part["intercept"], log_link, part["knee"], part["ceiling"])
 

@@ -12,7 +12,7 @@ def from_format_2(old: Part) -> Part:
     table, pbdn, anr = dict(old["table"]), old.get("pbdn", {}), old.get("anr")
     names = {"y": table.pop("target"), "exposure": table.pop("exposure")}
     fit: Part = {
-        "inputs": table | {"basis": None},
+        "inputs": table | {"basis": None, "clips": True},
         "family": _family(old),
         "target": {"labels": old["classes"], "names": {k: v for k, v in names.items() if v}},
     }

@@ -9,12 +9,13 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from pbdn_pymc.backend.graphs import evaluate
 from pbdn_pymc.ishm.distributions import BernoulliPoisson, HyperGamma, LogWeight, RawCoefficient
 from pbdn_pymc.ishm.operators import coefficients_of, rate_of
 from pbdn_pymc.ishm.prior import GammaOrFixed, Prior
+from pbdn_pymc.numerics.rows import Scaling, unscaled
 from pbdn_pymc.options import check_count
-from pbdn_pymc.tables.declaration import declare_inputs, describe
-from pbdn_pymc.tables.matrices import checked_rows
+from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe
 from pbdn_pymc.tables.targets import check_weights
 
 NO_ROWS = {"X": np.zeros((1, 1)), "labels": np.zeros(1, np.int32), "weights": np.ones(1)}
@@ -22,9 +23,17 @@ NO_ROWS = {"X": np.zeros((1, 1)), "labels": np.zeros(1, np.int32), "weights": np
 
 
 def _declare(
-    rows: TensorVariable, names: Sequence[str], size: int, prior: Prior, dtype: str
+    rows: TensorVariable,
+    names: Sequence[str],
+    size: int,
+    prior: Prior,
+    dtype: str,
+    scaling: Scaling | None = None,
 ) -> TensorVariable:
-    """Add the variables, all of this dtype, to the current model, and return the rate."""
+    """Add the variables, all of this dtype, to the current model, and return the rate.
+
+    With a `scaling`, the prior is on standardised rows, and "beta" is still in the rows' own units.
+    """
     model = pm.modelcontext(None)
     planes, coefficients = model.name_for("hyperplane"), model.name_for("coefficient")
     model.add_coords({planes: range(size), coefficients: ["intercept", *names]})
@@ -40,8 +49,11 @@ def _declare(
     alpha_shape = np.array(prior.alpha_shape, dtype)
     beta_raw = RawCoefficient("beta_raw", alpha_shape, dims=(planes, coefficients))
     r = pm.Deterministic("r", pt.exp(log_r), dims=planes)
-    beta = pm.Deterministic("beta", coefficients_of(beta_raw, b), dims=(planes, coefficients))
-    return rate_of(rows, r, beta)
+    beta = coefficients_of(beta_raw, b)
+    if scaling is None:
+        return rate_of(rows, r, pm.Deterministic("beta", beta, dims=(planes, coefficients)))
+    pm.Deterministic("beta", unscaled(beta, scaling, pt).astype(dtype), dims=(planes, coefficients))
+    return rate_of((rows - scaling.mean) / scaling.scale, r, beta)
 
 
 def ishm(
@@ -64,16 +76,16 @@ def ishm(
     ----------
     name : str
         Prefix of the variables, and of the dimensions "hyperplane" and "coefficient".
-    X : array, data frame or tensor of shape (rows, features)
-        Inputs without a column of ones. They are never rescaled, and the default prior gives a
-        `ScaleWarning` unless they are roughly standardised. An array or frame becomes the data
-        container "<name>::X".
+    X : data frame, array or tensor of shape (rows, columns)
+        A frame may hold text, gaps, dates and raw units. The prior is then on its standardised
+        features, and `beta` is in their own units. An array or a tensor is read unchanged, and the
+        default prior gives a `ScaleWarning` unless it is roughly standardised. A frame's features,
+        or an array, become the data container "<name>::X".
     max_hyperplanes : int, default 20
         Truncation of the gamma process.
     prior : Prior, optional
     feature_names : sequence of str, optional
-        Labels of the coefficients after the intercept. By default they are a frame's columns, or
-        the coordinates of a `pm.Data`'s second dimension.
+        Names for an array. By default the coordinates of a `pm.Data`'s second dimension.
 
     Returns
     -------
@@ -87,7 +99,11 @@ def ishm(
     with pm.Model(name):
         rows, inputs = declare_inputs(X, feature_names, standardised=prior.b == Prior().b)
         describe(inputs, rows, {})
-        return _declare(rows, inputs.names, int(max_hyperplanes), prior, pytensor.config.floatX)
+        scaling = None
+        if inputs.encoder.sources:
+            scaling = Scaling.of(values := evaluate(rows), constant=np.inf).tempered(values)
+        dtype = pytensor.config.floatX
+        return _declare(rows, inputs.names, int(max_hyperplanes), prior, dtype, scaling)
 
 
 def ishm_model(
@@ -122,7 +138,7 @@ def ishm_model(
         Its data container is "X" and its observed variable "y". The posterior holds the weights
         `r` and the coefficients `beta`, intercept first, in the units of X.
     """
-    n_rows, labels = len(checked_rows(X)), np.asarray(y)
+    n_rows, labels = count_rows(X), np.asarray(y)
     if np.ma.is_masked(y):
         raise ValueError(f"y has {np.ma.count_masked(y)} masked labels. Leave those rows out.")
     if weights is not None:

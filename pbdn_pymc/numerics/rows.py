@@ -154,8 +154,8 @@ def share_at_ends(rows: np.ndarray) -> np.ndarray:
     return ((rows == rows.min(axis=0)) | (rows == rows.max(axis=0))).mean(axis=0)
 
 
-def unscaled(beta: np.ndarray, scaling: Scaling) -> np.ndarray:
+def unscaled(beta: Any, scaling: Scaling, maths: Any = np) -> Any:
     """Restate hyperplanes (..., 1 + inputs) on standardised inputs in the inputs' own units."""
     slopes = beta[..., 1:] / scaling.scale
     intercept = beta[..., 0] - slopes @ scaling.mean
-    return np.concatenate([intercept[..., None], slopes], axis=-1)
+    return maths.concatenate([intercept[..., None], slopes], axis=-1)

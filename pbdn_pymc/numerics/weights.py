@@ -14,6 +14,8 @@ class Weights:
         The number of chains, and that of the draws in all of them.
     has_draws : bool
         Whether these are posterior draws, from which intervals can be read.
+    gives_response : bool
+        Whether `mean` and `response_draws` take the place of `evaluate` and a family.
     multiplications : int
         Those of one row's prediction, over all the draws.
     """
@@ -29,6 +31,10 @@ class Weights:
     @property
     def has_draws(self) -> bool:
         return self.count > 1
+
+    @property
+    def gives_response(self) -> bool:
+        return False
 
     @property
     def multiplications(self) -> int:

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from pbdn_pymc.outcomes.family import Family, Own
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Own
 from pbdn_pymc.tables.training import Extras, Training
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pbdn_pymc.outcomes.family import Own, Parameter
 from pbdn_pymc.outcomes.log_linked import LogLinked
+from pbdn_pymc.outcomes.parameters import Own, Positive
 from pbdn_pymc.tables.training import Extras, Training
 
 
@@ -19,11 +19,13 @@ class Count(LogLinked):
 
     def quantiles(self, f: np.ndarray, own: Own, extras: Extras, levels: np.ndarray) -> np.ndarray:
         """Use one negative binomial with the mean and variance of the mixture over the draws."""
+        mean, variance = (each[:, None] for each in self.moments(f, own, extras))
+        alpha = mean**2 / np.maximum(variance - mean, 1e-8 * mean)
+        return scipy.stats.nbinom.ppf(levels, alpha, alpha / (alpha + mean))
+
+    def variance(self, f: np.ndarray, own: Own, extras: Extras) -> np.ndarray:
         mean = self.expected(f, extras)
-        average = mean.mean(axis=0)[:, None]
-        excess = mean.var(axis=0) + (mean**2 / own.get("alpha", np.inf)).mean(axis=0)
-        alpha = average**2 / np.maximum(excess[:, None], 1e-8 * average)
-        return scipy.stats.nbinom.ppf(levels, alpha, alpha / (alpha + average))
+        return mean + mean**2 / own.get("alpha", np.inf)
 
     def as_sampled(self, rows: Training) -> Training:
         """Share a count that is not whole between its two neighbours, which has the same slope."""
@@ -52,7 +54,7 @@ class Poisson(Count):
 
 class NegativeBinomial(Count):
     name = "negative_binomial"
-    parameters = {"alpha": Parameter("log_dispersion", 1.0, 1.0, power=-2.0)}
+    parameters = {"alpha": Positive("log_dispersion", 1.0, 1.0, power=-2.0)}
 
     def distribution(self, f: Any, own: Own, extras: Extras) -> Any:
         import pymc as pm

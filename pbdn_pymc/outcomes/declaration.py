@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable
 
-from pbdn_pymc.backend.variables import LogScale
-from pbdn_pymc.outcomes.family import Family, Own
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Own
 from pbdn_pymc.tables.training import Extras
 
 
@@ -20,14 +19,14 @@ def declare_outcomes(
 
     `f` has shape (rows, outputs), and `start` may hold first values of the free variables.
     """
-    free = {}
+    model, free = pm.modelcontext(None), {}
     for each in family.parameters.values():
-        prior = np.array([each.shape, each.rate, start.get(each.free, each.start)], f.dtype)
-        free[each.free] = LogScale(each.free, *prior)
+        prior = each.prior(start.get(each.free, each.start), f.dtype)
+        free[each.free] = model.register_rv(prior, each.free)
     own = {name: pm.Deterministic(name, each) for name, each in family.values(free, pt).items()}
     extras = {name: pm.Data(name, values) for name, values in extras.items()}
     # The distribution's shape follows f, so `pm.set_data` can change the number of rows.
-    y = pm.modelcontext(None).register_rv(family.distribution(f.T, own, extras), "y", observed=y)
+    y = model.register_rv(family.distribution(f.T, own, extras), "y", observed=y)
     if weights is not None:  # y is now the model's variable, so this follows `pm.observe`
         pm.Potential("weights", (weights - 1) @ log_densities(family, f, own, y, extras))
 

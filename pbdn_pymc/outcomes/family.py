@@ -7,32 +7,12 @@ the two sides together. PyMC is imported only inside the methods that declare.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from pbdn_pymc.outcomes.parameters import Own, Parameter
 from pbdn_pymc.tables.training import Extras, Training
-
-type Own = Mapping[str, Any]
-"""A likelihood's own variables by name: draws of shape (draws, 1), or symbolic scalars."""
-
-
-class Parameter(NamedTuple):
-    """A likelihood's own variable, ``least + exp(free) ** power``.
-
-    exp(free) is Gamma(shape, rate).
-    """
-
-    free: str
-    shape: float
-    rate: float
-    least: float = 0.0
-    power: float = 1.0
-
-    @property
-    def start(self) -> float:
-        """A typical value of the free variable."""
-        return float(np.log(self.shape / self.rate))
 
 
 @dataclass(frozen=True)
@@ -62,7 +42,7 @@ class Family:
     """
 
     name: ClassVar[str]
-    parameters: ClassVar[dict[str, Parameter]] = {}
+    parameters: ClassVar[Mapping[str, Parameter]] = {}
     extras: ClassVar[tuple[str, ...]] = ()
     least: ClassVar[float] = -np.inf
     is_discrete: ClassVar[bool] = False
@@ -77,12 +57,17 @@ class Family:
         return cls()
 
     @classmethod
+    def unpacked(cls, y: Any) -> tuple[Any, Extras]:
+        """Split the y that a user gives into the outcome and any extra columns inside it."""
+        return y, {}
+
+    @classmethod
     def check(cls, y: np.ndarray | None, extras: Extras) -> None:
         """Raise ValueError unless the likelihood can take these outcomes and extra columns."""
         for name in extras.keys() - set(cls.extras):
             raise ValueError(
-                f'An {name} is for counts, but likelihood is "{cls.name}". Use "poisson" or '
-                '"negative_binomial".'
+                f'An {name} is for counts and amounts, but likelihood is "{cls.name}". Use '
+                '"poisson", "negative_binomial", "gamma" or "tweedie".'
             )
         if y is not None and y.min() < cls.least:
             raise ValueError(
@@ -101,10 +86,7 @@ class Family:
 
     def values(self, free: Own, maths: Any = np) -> Own:
         """Return the likelihood's own variables, given the free ones that a sampler moves."""
-        return {
-            name: each.least + maths.exp(free[each.free]) ** each.power
-            for name, each in self.parameters.items()
-        }
+        return {name: each.value(free, maths) for name, each in self.parameters.items()}
 
     def distribution(self, f: Any, own: Own, extras: Extras) -> Any:
         """Return the PyMC distribution of the outcomes, of shape (rows,)."""
@@ -125,6 +107,15 @@ class Family:
     def quantiles(self, f: np.ndarray, own: Own, extras: Extras, levels: np.ndarray) -> np.ndarray:
         """Return quantiles (rows, levels) of a new outcome, over all the draws together."""
         raise NotImplementedError
+
+    def variance(self, f: np.ndarray, own: Own, extras: Extras) -> np.ndarray:
+        """Return the variance (draws, rows) of a new outcome under each draw."""
+        raise NotImplementedError
+
+    def moments(self, f: np.ndarray, own: Own, extras: Extras) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and the variance (rows,) of a new outcome, over all the draws."""
+        mean = self.mean(f, own)[0] * extras.get("exposure", 1)
+        return mean.mean(axis=0), mean.var(axis=0) + self.variance(f, own, extras).mean(axis=0)
 
     def strata(self, rows: Training) -> np.ndarray:
         """Return the classes (rows,) that the small network's iSHMs learn to tell apart.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pbdn_pymc.outcomes.family import Family, Own
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Own
 
 type Link = Callable[[np.ndarray], np.ndarray]
 

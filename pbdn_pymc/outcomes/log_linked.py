@@ -7,7 +7,8 @@ import numpy as np
 
 from pbdn_pymc.numerics.links import straightened_exp
 from pbdn_pymc.numerics.rows import Scaling
-from pbdn_pymc.outcomes.family import Family, Own
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Own
 from pbdn_pymc.tables.quantiles import quantiles
 from pbdn_pymc.tables.training import Extras
 
@@ -45,7 +46,11 @@ class LogLinked(Family):
         """Return the mean (rows,) as a PyTensor expression."""
         import pytensor.tensor as pt
 
-        return self.spread * straightened_exp(f[0], self.knee, pt) * extras.get("exposure", 1)
+        return (
+            self.spread
+            * straightened_exp(pt.maximum(f[0], -NO_KNEE), self.knee, pt)
+            * extras.get("exposure", 1)
+        )
 
     def expected(self, f: np.ndarray, extras: Extras) -> np.ndarray:
         """Return the mean (draws, rows)."""
@@ -54,3 +59,24 @@ class LogLinked(Family):
 
     def mean(self, f: np.ndarray, own: Own) -> np.ndarray:
         return self.expected(f, {})[None]
+
+
+@dataclass(frozen=True)
+class Amount(LogLinked):
+    """A total that adds up over its exposure, so that a longer one is relatively less noisy.
+
+    The likelihood's own variables are those of a row with the `usual_exposure`.
+    """
+
+    usual_exposure: float = 1.0
+
+    @classmethod
+    def of(cls, y: np.ndarray, extras: Extras) -> Self:
+        usual = float(np.mean(extras.get("exposure", 1.0)))
+        unit = np.mean(y) or 1.0  # the half count that keeps a rate above 0 must follow the units
+        family = super().of(y / unit, extras)
+        return replace(family, spread=float(family.spread * unit), usual_exposure=usual)
+
+    def size(self, extras: Extras) -> Any:
+        """Return each row's exposure as a multiple of the usual one."""
+        return extras.get("exposure", 1.0) / self.usual_exposure

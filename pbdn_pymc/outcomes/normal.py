@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pbdn_pymc.outcomes.family import Own
+from pbdn_pymc.outcomes.parameters import Own
 from pbdn_pymc.outcomes.quantity import Censored, Quantity
 from pbdn_pymc.tables.training import Extras
 

@@ -1,13 +1,16 @@
 """What the likelihoods of a quantity share: a location, plus noise of some size and shape."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy
 
 from pbdn_pymc.numerics.draws import quantiles_of
 from pbdn_pymc.numerics.rows import Scaling, chunks
-from pbdn_pymc.outcomes.family import Family, Own, Parameter
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Own, Parameter, Positive
 from pbdn_pymc.tables.training import Extras
 
 NOISE_REACH = 1.5
@@ -22,6 +25,8 @@ SKEWED = 1.0
 NOISE_COPIES, TAIL_SAMPLES = 6, 10
 """Quantiles come from a sample with so many copies of each draw, and so many beyond each level."""
 
+LEAST_TAIL = 1e-6
+
 
 @dataclass(frozen=True)
 class Quantity(Family):
@@ -31,7 +36,9 @@ class Quantity(Family):
     """
 
     # The floor of sigma serves outcomes that have no noise.
-    parameters = {"sigma": Parameter("log_noise", 0.5, 1.0, least=1e-4)}
+    parameters: ClassVar[Mapping[str, Parameter]] = {
+        "sigma": Positive("log_noise", 0.5, 1.0, least=1e-4)
+    }
     is_precise = True
 
     centre: float = 0.0
@@ -64,9 +71,7 @@ class Quantity(Family):
 
     def sigma(self, f: Any, own: Own, maths: Any = np) -> Any:
         """Return the size of the noise, in the units of y."""
-        if self.outputs == 1:
-            return own["sigma"]
-        return own["sigma"] * maths.exp(NOISE_REACH * maths.tanh(f[1] / (2 * NOISE_REACH)))
+        return own["sigma"] * (noise_factor(f[1], maths) if self.outputs > 1 else 1)
 
     def _floored(self, f: np.ndarray) -> np.ndarray:
         return np.maximum(self.location(f), self.floor)
@@ -87,6 +92,22 @@ class Quantity(Family):
         found = mixture_quantiles(self._floored(f), self.sigma(f, own), self.noise(own), levels)
         return np.maximum(found, max(self.floor, self.least))
 
+    def variance(self, f: np.ndarray, own: Own, extras: Extras) -> np.ndarray:
+        """Integrate over the noise by Gauss-Hermite quadrature."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(20)
+        noise = np.reshape(self.noise(own).ppf(scipy.special.ndtr(nodes)), (-1, len(nodes)))
+        location, sigma, mean = self._floored(f), self.sigma(f, own), self.mean(f, own)[0]
+        outcomes = (np.maximum(location + sigma * each[:, None], self.least) for each in noise.T)
+        return (
+            np.sum([w * (each - mean) ** 2 for w, each in zip(weights, outcomes, strict=True)], 0)
+            / weights.sum()
+        )
+
+
+def noise_factor(output: Any, maths: Any) -> Any:
+    """Return what an output multiplies the noise by."""
+    return maths.exp(NOISE_REACH * maths.tanh(output / (2 * NOISE_REACH)))
+
 
 def mixture_quantiles(location: Any, scale: Any, noise: Any, levels: np.ndarray) -> np.ndarray:
     """Return quantiles (rows, levels) of location + scale * noise, pooled over (draws, rows).
@@ -95,6 +116,10 @@ def mixture_quantiles(location: Any, scale: Any, noise: Any, levels: np.ndarray)
     """
     location, scale = np.broadcast_arrays(location, scale)
     draws, tail = len(location), min(levels.min(), 1 - levels.max())
+    if tail < LEAST_TAIL:
+        raise ValueError(
+            f"A quantile must leave at least {LEAST_TAIL:g} on each side; got {tail:.2g}."
+        )
     size = draws * max(NOISE_COPIES, int(np.ceil(TAIL_SAMPLES / tail / draws)))
     sample = noise.ppf((np.random.default_rng(0).permutation(size).reshape(draws, -1) + 0.5) / size)
     outcomes = (

@@ -9,10 +9,14 @@ from pbdn_pymc.options import check_choice
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
 from pbdn_pymc.outcomes.counts import NegativeBinomial, Poisson
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.gamma import Gamma
 from pbdn_pymc.outcomes.normal import CensoredNormal, Normal
+from pbdn_pymc.outcomes.ordered import Ordered
 from pbdn_pymc.outcomes.quantity import is_skewed, skewness
 from pbdn_pymc.outcomes.skewed import CensoredSkewed, Skewed
 from pbdn_pymc.outcomes.student_t import CensoredStudentT, StudentT
+from pbdn_pymc.outcomes.survival import Survival
+from pbdn_pymc.outcomes.tweedie import Tweedie
 from pbdn_pymc.tables.basis import basis_of
 from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.training import Training
@@ -28,13 +32,19 @@ FAMILIES: dict[str, type[Family]] = {
         CensoredStudentT,
         Poisson,
         NegativeBinomial,
+        Gamma,
+        Tweedie,
         Bernoulli,
         Categorical,
+        Ordered,
+        Survival,
     )
 }
 
 ZEROS = 0.05
 """A quantity that is never negative is censored at 0 if this share of its values are 0."""
+
+SMALL_COUNT = 20
 
 LEANING, PILOT_ROWS = 1.3, 2000
 """Noise with more skewness than this, on so many rows, gets a learned shape.
@@ -53,7 +63,11 @@ def family_named(name: Any, quantity: str | None = None) -> type[Family]:
 def family_for(rows: Training) -> type[Family]:
     """Choose the likelihood of a quantity."""
     if "exposure" in rows.extras:
-        return NegativeBinomial
+        # Whole numbers are counts, unless they jump from 0 to large values, as rounded claims do.
+        paid = rows.y[rows.y > 0]
+        jumps = 0 < len(paid) < len(rows.y) and np.quantile(paid, 0.1) > SMALL_COUNT
+        counts = (rows.y % 1 == 0).all() and not jumps
+        return NegativeBinomial if counts else Tweedie if rows.y.min() <= 0 else Gamma
     zeros = rows.y.min() == 0 < rows.y.max() and np.mean(rows.y == 0) >= ZEROS
     leans = abs(skewness(_rough_noise(rows.at(sample_of(len(rows.y), PILOT_ROWS))))) > LEANING
     if zeros or is_skewed(rows.y):

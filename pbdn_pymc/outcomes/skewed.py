@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pbdn_pymc.outcomes.family import Own, Parameter
+from pbdn_pymc.outcomes.parameters import Own, Positive, Signed
 from pbdn_pymc.outcomes.quantity import Censored, Quantity
 from pbdn_pymc.tables.training import Extras
 
@@ -57,13 +57,11 @@ class Noise:
 
 class Skewed(Quantity):
     name = "skewed"
-    parameters = Quantity.parameters | {
-        "tail": Parameter("log_tail", 1.5, 2.0, least=0.01),
-        "lean": Parameter("log_lean", 2.0, 1.5),
+    parameters = {
+        **Quantity.parameters,
+        "tail": Positive("log_tail", 1.5, 2.0, least=0.01),
+        "lean": Signed("raw_lean", 1.5),
     }
-
-    def values(self, free: Own, maths: Any = np) -> Own:
-        return {**super().values(free, maths), "lean": 1.5 * free["log_lean"]}
 
     def noise(self, own: Own) -> Noise:
         return Noise(own["tail"], own["lean"])

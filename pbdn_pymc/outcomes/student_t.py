@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pbdn_pymc.outcomes.family import Own, Parameter
+from pbdn_pymc.outcomes.parameters import Own, Positive
 from pbdn_pymc.outcomes.quantity import Censored, Quantity
 from pbdn_pymc.tables.training import Extras
 
 
 class StudentT(Quantity):
     name = "student_t"
-    parameters = Quantity.parameters | {"nu": Parameter("log_excess_nu", 1.5, 0.1, least=2.0)}
+    parameters = {**Quantity.parameters, "nu": Positive("log_excess_nu", 1.5, 0.1, least=2.0)}
 
     def noise(self, own: Own) -> Any:
         return scipy.stats.t(own["nu"])

@@ -67,16 +67,21 @@ def telling_rows(predictions: np.ndarray) -> dict[str, int]:
     return {"median": ranked[len(ranked) // 2], "worst": ranked[-1]}
 
 
+def with_telling_rows(
+    traces: dict[str, np.ndarray], what: str, predictions: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Add the traces "<what>_median_row" and "<what>_worst_row" to some others."""
+    rows = telling_rows(predictions).items()
+    return traces | {f"{what}_{name}_row": predictions[..., row] for name, row in rows}
+
+
 def table_of(named: dict[str, np.ndarray], what: str, predictions: np.ndarray) -> pd.DataFrame:
     """Return ArviZ's statistics, with a row for each quantity.
 
     `named` holds traces (chains, draws). `predictions` (chains, draws, rows) adds two more:
     "<what>_median_row" and "<what>_worst_row", with the rows ranked by the gap between chains.
     """
-    named = named | {
-        f"{what}_{name}_row": predictions[..., row]
-        for name, row in telling_rows(predictions).items()
-    }
+    named = with_telling_rows(named, what, predictions)
     index = pd.Index(list(named), name="quantity")
     return pd.DataFrame([_statistics(trace) for trace in named.values()], index=index)
 
@@ -139,7 +144,7 @@ def judged(
     0 if that is not known.
     """
     table = table_of(traces, what, shown)
-    harmless = LARGEST_GAP if what == "probability" else NOISE_SHARE * noise
+    harmless = LARGEST_GAP if what in ("probability", "risk") else NOISE_SHARE * noise
     r_hat = table["r_hat"].get("log_likelihood", np.nan)
     if not check_chains(shown, remedy, what, harmless) and r_hat > WORST_R_HAT:
         warn(

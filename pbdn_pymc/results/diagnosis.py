@@ -12,7 +12,7 @@ from pbdn_pymc.ishm.machine import log_likelihood
 from pbdn_pymc.ishm.relabelling import matching_order
 from pbdn_pymc.numerics.rows import chunks, probe_rows, sample_of
 from pbdn_pymc.results import convergence
-from pbdn_pymc.results.convergence import judged
+from pbdn_pymc.results.convergence import judged, with_telling_rows
 from pbdn_pymc.results.declared import model_with
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.fit_warnings import ESTIMATOR_REMEDY
@@ -89,11 +89,25 @@ def diagnostics(
     """
     if is_an_estimators(idata):
         return _of_an_estimator(idata)
-    found, asked = find_submodel(idata, name), model is not None
+    traces, what, shown = _traced(find_submodel(idata, name), X, y, model)
+    return judged(traces, what, shown, REMEDY)
+
+
+def traces_of(found: Submodel) -> dict[str, np.ndarray]:
+    """Return the draws (chains, draws) of each quantity in `diagnostics`, and give its warnings."""
+    traces, what, shown = _traced(found, None, None, None)
+    judged(traces, what, shown, REMEDY)
+    return with_telling_rows(traces, what, shown)
+
+
+def _traced(
+    found: Submodel, X: Any, y: Any, model: pm.Model | None
+) -> tuple[dict[str, np.ndarray], str, np.ndarray]:
+    """Return a submodel's label-free traces, and the name and the draws of its predictions."""
+    idata, asked = found.idata, model is not None
     model = model_with(found.prefix + found.weights_name, model)
     rows = found.rows(X, model)
-    is_free = any(found.prefix + each in idata["posterior"] for each in ("beta_raw", "raw"))
-    if is_free and found.inputs.basis is None:  # an estimator's own results need no scaling
+    if not (found.inputs.clips or found.inputs.basis):  # an array, which nothing rescales
         check_scale(rows, found.inputs.names)
     outcomes, fit = _outcomes(found, y, len(rows)), found.fit()
     if found.is_plain:
@@ -106,9 +120,7 @@ def diagnostics(
     traces = fit.weights.unit_traces(rows, events)
     found.check_width(traces)
     what, shown = _as_predictions(fit, rows[probe_rows(len(rows))], outcomes)
-    return judged(
-        traces if total is None else {"log_likelihood": total} | traces, what, shown, REMEDY
-    )
+    return traces if total is None else {"log_likelihood": total} | traces, what, shown
 
 
 def _of_an_estimator(idata: xr.DataTree) -> pd.DataFrame:

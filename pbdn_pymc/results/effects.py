@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.numerics.rows import dense, sample_of
-from pbdn_pymc.options import check_count
+from pbdn_pymc.options import check_choice, check_count
 from pbdn_pymc.outcomes.linked import Link
 from pbdn_pymc.results.columns import Column, row_labels, take_rows
 from pbdn_pymc.results.response import (
@@ -35,6 +35,8 @@ def effects(
     rows: Sequence[int] | None = None,
     label: Any = None,
     prob: float = 0.9,
+    reference: Any = None,
+    compare: str = "difference",
     name: str | None = None,
     link: Link | None = None,
 ) -> pd.DataFrame:
@@ -65,6 +67,10 @@ def effects(
         The class or output to show. By default all, but of two classes only the second.
     prob : float, default=0.9
         Mass of the credible interval.
+    reference : optional
+        A value of the column, or a pair for two columns. Each draw's prediction is then compared
+        with its own at that value, so the band leaves out the uncertain overall level.
+    compare : {"difference", "ratio"}, default="difference"
     name : str, optional
         The name given to `ishm` or `pbdn`. Needed only where a model has several.
     link : callable, optional
@@ -82,9 +88,20 @@ def effects(
     matrix, outputs = response.read(X), response.chosen(label)
     columns = _columns(response, feature)
     nodes = _nodes(columns, X, grid)
-    # The user's own grid may hold a value that the model has never seen, which is worth a warning.
-    with nullcontext() if pd.api.types.is_list_like(grid) else made_up_rows():
-        settings = [(c.features, dense(response.read(c.varied(X, nodes[c.name])))) for c in columns]
+    check_choice("compare", compare, ("difference", "ratio"))
+    if reference is None and compare == "ratio":
+        raise ValueError('compare="ratio" needs a reference value.')
+    tried = nodes
+    if reference is not None:
+        values = list(reference) if len(columns) == 2 else [reference]
+        tried = pd.concat([nodes, pd.DataFrame([values], columns=nodes.columns)], ignore_index=True)
+    # The user's own values may be ones that the model has never seen, which is worth a warning.
+    with (
+        nullcontext()
+        if pd.api.types.is_list_like(grid) or reference is not None
+        else made_up_rows()
+    ):
+        settings = [(c.features, dense(response.read(c.varied(X, tried[c.name])))) for c in columns]
     keys = [nodes]
     if rows is None:
         sets = [sample_of(matrix.shape[0], response.affordable_rows(matrix, len(nodes)))]
@@ -97,12 +114,25 @@ def effects(
         keys.append(pd.DataFrame({heading: response.outputs[outputs]}))
 
     curves = [_average(response, dense(matrix[each]), settings)[..., outputs] for each in sets]
+    if reference is not None:
+        curves = [_compared(each[:, :-1], each[:, -1:], compare) for each in curves]
     table = keys[0]
     for key in keys[1:]:
         table = table.merge(key, how="cross")
-    values = np.concatenate([summarised(each, prob).reshape(-1, 3) for each in curves])
-    table[[unused_name(each, table.columns) for each in SUMMARY]] = values
+    ends = np.concatenate([summarised(each, prob).reshape(-1, 3) for each in curves])
+    table[[unused_name(each, table.columns) for each in SUMMARY]] = ends
     return table
+
+
+def _compared(curves: np.ndarray, base: np.ndarray, compare: str) -> np.ndarray:
+    if compare == "difference":
+        return curves - base
+    if not (base > 0).all():
+        raise ValueError(
+            "A ratio needs predictions above 0 at the reference. Use a difference, or a link such "
+            "as np.exp."
+        )
+    return curves / base
 
 
 def _average(

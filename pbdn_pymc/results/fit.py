@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
+import scipy
 
 from pbdn_pymc.numerics.draws import quantiles_of, tails
 from pbdn_pymc.numerics.rows import Matrix, chunks
 from pbdn_pymc.numerics.weights import Weights
-from pbdn_pymc.outcomes.family import Family, Own
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Own
 from pbdn_pymc.stacking.ensemble import Ensemble
-from pbdn_pymc.stacking.stack import Network
 from pbdn_pymc.tables.inputs import Inputs
 from pbdn_pymc.tables.targets import codes_among, complete_column, extras_of, numeric_targets
 from pbdn_pymc.tables.training import Extras
@@ -49,17 +51,29 @@ class Fit:
     weights: Weights
     target: Target = field(default_factory=Target)
 
+    @cached_property
+    def _direct(self) -> Any:
+        """The weights, if they have heads of their own that give the response."""
+        return self.weights if self.weights.gives_response else None
+
+    @property
+    def order(self) -> np.ndarray:
+        """The positions of the classes from the lowest, or as they are if they have no order."""
+        return np.argsort(
+            getattr(self.family, "ranks", range(len(cast(np.ndarray, self.target.labels))))
+        )
+
     def response_draws(self, X: Matrix, most: int | None = None) -> np.ndarray:
         """Return the responses (draws, rows, responses) in all the draws, or in `most` of them."""
-        if isinstance(self.weights, Network | Ensemble):  # their own heads give the response
-            return self.weights.response_draws(X, most)
+        if self._direct:
+            return self._direct.response_draws(X, most)
         parts = [self.family.mean(f, own) for _, f, own in self._outputs(X, most)]
         return np.moveaxis(np.concatenate(parts, axis=-1, dtype=float), 0, -1)
 
     def mean(self, X: Matrix) -> np.ndarray:
         """Return the average of `response_draws`, of shape (rows, responses)."""
-        if isinstance(self.weights, Network | Ensemble):
-            return self.weights.mean(X)
+        if self._direct:
+            return self._direct.mean(X)
         parts = (self.family.mean(f, own) for _, f, own in self._outputs(X))
         mean = np.concatenate([each.mean(axis=1, dtype=float).T for each in parts])
         return mean if self.target.labels is None else mean / mean.sum(axis=1, keepdims=True)
@@ -78,6 +92,17 @@ class Fit:
             [self.family.quantiles(f, o, _at(extras, at), levels) for at, f, o in parts]
         )
 
+    def spread(self, X: Matrix, extras: Extras) -> np.ndarray:
+        """Return the standard deviation (rows,) of new outcomes."""
+        parts, moments = self._outputs(X), self.family.moments
+        return np.sqrt(np.hstack([moments(f, own, _at(extras, at))[1] for at, f, own in parts]))
+
+    def log_density(self, X: Matrix, y: np.ndarray, extras: Extras) -> np.ndarray:
+        """Return each outcome's log-density (rows,), averaged over the draws."""
+        parts, density = self._outputs(X), self.family.log_density
+        each = (density(f, own, y[at], _at(extras, at)) for at, f, own in parts)
+        return np.hstack([scipy.special.logsumexp(one, axis=0) - np.log(len(one)) for one in each])
+
     def log_likelihood(self, X: Matrix, y: np.ndarray, extras: Extras) -> np.ndarray:
         """Return each outcome's log-density under each draw (draws, rows)."""
         parts, density = self._outputs(X), self.family.log_density
@@ -90,12 +115,37 @@ class Fit:
 
     def observed(self, n_rows: int, y: Any, **extras: Any) -> tuple[Any, Extras]:
         """Return a user's y, which may be None, and extra columns, as the family reads them."""
-        extras, labels = extras_of(n_rows, **extras), self.target.labels
+        y, inside = (None, {}) if y is None else self.family.unpacked(y)
+        extras, labels = extras_of(n_rows, **extras | inside), self.target.labels
         if y is not None:
             y = complete_column(y, "y", n_rows)
             y = numeric_targets(y) if labels is None else codes_among(labels, y)
         self.family.check(y, extras)
         return y, extras
+
+    def typical_outputs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
+        """Describe the posterior by one network's outputs, which a small network can learn.
+
+        Returns
+        -------
+        outputs, sensitivity : ndarray of shape (rows, outputs)
+            The mean outputs, and the square of the response's slope in each.
+        free : dict
+            The means of the likelihood's free variables.
+        """
+        free = {name: each.mean(keepdims=True) for name, each in self.weights.own().items()}
+        f = np.concatenate(
+            [f.mean(axis=1, keepdims=True, dtype=float) for _, f, _ in self._outputs(X)], -1
+        )
+        own, steps = self.family.values(free), 0.01 * np.eye(len(f))[..., None, None]
+        slopes = [
+            (self.family.mean(f + step, own) - self.family.mean(f, own)) / 0.01 for step in steps
+        ]
+        return (
+            f[:, 0].T,
+            np.square(slopes).sum(axis=(1, 2)).T,
+            {n: v.item() for n, v in free.items()},
+        )
 
     def by_chain(self, draws: np.ndarray) -> np.ndarray:
         """Turn the first axis of draws into (chains, draws). Uneven chains become one."""

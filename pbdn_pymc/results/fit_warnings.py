@@ -70,7 +70,7 @@ def probed(fit: Fit, X: Matrix) -> tuple[str, np.ndarray]:
     """Name and return each row's mean or likeliest class's probability (chains, draws, rows)."""
     response = fit.response_draws(X)
     draws = response[:, np.arange(X.shape[0]), response.mean(axis=0).argmax(axis=1)]
-    return "mean" if fit.target.labels is None else "probability", fit.by_chain(draws)
+    return fit.family.quantity.replace("prediction", "mean"), fit.by_chain(draws)
 
 
 def check_gain(log_likelihood: float, rows: Training) -> None:

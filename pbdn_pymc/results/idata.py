@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from arviz_base import from_dict
 
@@ -30,7 +31,8 @@ _DIMS = {
     "r": ["hyperplane"],
     "beta": ["hyperplane", "coefficient"],
     "X": ["row", "feature"],
-    "y": ["row"],
+    **{name: ["row"] for name in ("y", "exposure", "event", "entry")},
+    "risk": ["probe"],
     "probability": ["probe"],
     "mean": ["probe"],
     "relevance": ["feature"],
@@ -49,16 +51,22 @@ def check_pointwise(cells: int) -> None:
         )
 
 
-def labelled_draws(fit: Fit, X: Any) -> xr.DataArray:
-    """Return a fit's responses for the user's rows, as (chain, draw, row) and any classes."""
-    matrix, classes = fit.inputs.read(X), fit.target.labels
+def labelled_draws(fit: Fit, X: Any, axis: pd.Index | None = None) -> xr.DataArray:
+    """Return a fit's responses for the user's rows, as (chain, draw, row) and any further axis.
+
+    That axis is by default the classes.
+    """
+    matrix = fit.inputs.read(X)
+    if axis is None and fit.target.labels is not None:
+        axis = pd.Index(fit.target.labels, name="class", tupleize_cols=False)
     check_pointwise(fit.response_draws(matrix[:1]).size * matrix.shape[0])
     values, dims = fit.by_chain(fit.response_draws(matrix)), ["chain", "draw", "row"]
-    coords: dict[str, Any] = dict(zip(dims, map(np.arange, values.shape), strict=False))
+    coords: dict[Any, Any] = dict(zip(dims, map(np.arange, values.shape), strict=False))
     coords["row"] = row_labels(X, matrix.shape[0]).to_flat_index().to_numpy()
-    if classes is None:
-        return xr.DataArray(values[..., 0], coords, dims, "mean")
-    return xr.DataArray(values, coords | {"class": classes}, [*dims, "class"], "probability")
+    name = fit.family.quantity.replace("prediction", "mean")
+    if axis is None:
+        return xr.DataArray(values[..., 0], coords, dims, name)
+    return xr.DataArray(values, coords | {axis.name: axis.to_numpy()}, [*dims, axis.name], name)
 
 
 def joint_idata(
@@ -78,9 +86,15 @@ def joint_idata(
     if y is not None:
         pointwise = fit.by_chain(fit.log_likelihood(X, y, extras))
         groups["observed_data"] = {"y": y.copy()}
+        groups["constant_data"] = copy.deepcopy(extras)
         groups["log_likelihood"] = {"y": pointwise - TIE_BREAK * rng.random(pointwise.shape)}
     coords = {"feature": list(fit.inputs.network_names)}
-    idata = from_dict(groups, sample_dims=["chain", "draw"], coords=coords, dims=_DIMS)
+    idata = from_dict(
+        {n: v for n, v in groups.items() if v},
+        sample_dims=["chain", "draw"],
+        coords=coords,
+        dims=_DIMS,
+    )
     idata["posterior"].attrs["network"] = "joint"
     if y is not None:
         at, (shown,) = probe_rows(len(y)), groups["probes"].values()
@@ -108,7 +122,7 @@ def as_idata(
         "posterior": {"r": r, "beta": unscaled(posterior.beta, scaling)}
         | {name: draws for name, draws in free.items() if np.ptp(draws) > 0},
         "sample_stats": {"active_hyperplanes": posterior.active_hyperplanes.copy()},
-        "constant_data": {DESCRIPTION: named_inputs(names).described({"holds_rows": True})},
+        "constant_data": {DESCRIPTION: named_inputs(names).described({"container": "X"})},
     }
     if inputs is not None:
         rates = MachineDraws(r, posterior.beta).evaluate(scaling.apply(inputs))

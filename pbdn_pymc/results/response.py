@@ -87,8 +87,10 @@ class Response:
             return [0]
         labels = self.outputs.tolist()
         if label is None:
-            mirrored = len(labels) == 2 and self.outputs.name == "class"
-            return [1] if mirrored else list(range(len(labels)))
+            mirrored = len(labels) == 2
+            if self.outputs.name == "class":
+                return self.fit.order.tolist()[mirrored:]
+            return list(range(len(labels)))
         if label not in labels:
             raise ValueError(f"label must be one of {labels}; got {label!r}.")
         return [labels.index(label)]

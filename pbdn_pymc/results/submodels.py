@@ -1,7 +1,7 @@
 """Finding the draws of an `ishm` or a `pbdn` in a result of `pm.sample`, without importing PyMC."""
 
-import json
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -18,9 +18,7 @@ from pbdn_pymc.outcomes.linked import Link, Linked
 from pbdn_pymc.results.convergence import check_truncation
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.frames import Table, some
-from pbdn_pymc.tables.inputs import DESCRIPTION, Inputs
-
-_OF_AN_ISHM = {"r", "beta", "log_r", "beta_raw", "b", "gamma0", "c0"}
+from pbdn_pymc.tables.inputs import DESCRIPTION, Inputs, description_in
 
 
 def group(idata: xr.DataTree, name: str) -> dict[str, xr.DataArray]:
@@ -53,6 +51,7 @@ class Submodel:
 
     weights_name: ClassVar[str]
     quantity: ClassVar[str]
+    variables: ClassVar[Collection[str]]  # all that it adds to a posterior
 
     @property
     def prefix(self) -> str:
@@ -97,8 +96,8 @@ class Submodel:
         default the enclosing one. It may have scaled, reordered or ignored any other container.
         """
         data = group(self.idata, "constant_data")
-        if self.description["holds_rows"] and self.prefix + "X" in data:
-            return dense(data[self.prefix + "X"].values)
+        if self.description["container"] in data:
+            return dense(data[self.description["container"]].values)
         if "pymc" not in sys.modules or self.inputs.basis:  # without PyMC there is no model
             return None
         from pbdn_pymc.results.declared import inputs_in, model_with
@@ -122,6 +121,7 @@ class SampledNetwork(Submodel):
     """A `pbdn`."""
 
     weights_name, quantity = "raw", "value"
+    variables = ("raw", "log_scale", "relevance", "unit_weight", "level")
 
     @cached_property
     def weights(self) -> NetworkDraws:
@@ -148,6 +148,7 @@ class SampledMachine(Submodel):
     """An `ishm`."""
 
     weights_name, quantity = "beta", "rate"
+    variables = {"r", "beta", "log_r", "beta_raw", "b", "gamma0", "c0"}
 
     @cached_property
     def weights(self) -> MachineDraws:
@@ -171,7 +172,7 @@ class SampledMachine(Submodel):
         binary = all(np.isin(each, (0, 1)).all() for each in observed)
         return (
             binary
-            and variables <= _OF_AN_ISHM
+            and variables <= set(self.variables)
             and data <= {"X", DESCRIPTION}
             and not (self.name and stats)
         )
@@ -186,11 +187,9 @@ def submodels(idata: xr.DataTree) -> dict[str, Submodel]:
         )
     found = []
     for label, values in group(idata, "constant_data").items():
-        name, _, own = label.rpartition("::")
-        if own == DESCRIPTION and values.values.astype(np.int8)[:10].tobytes() == b'{"inputs":':
-            description = json.loads(values.values.astype(np.int8).tobytes())
+        if description := description_in(label, values.values):
             kind = SampledNetwork if "architecture" in description else SampledMachine
-            found.append(kind(idata, name, description))
+            found.append(kind(idata, label.rpartition("::")[0], description))
     posterior = group(idata, "posterior")
     return {each.name: each for each in found if each.prefix + each.weights_name in posterior}
 

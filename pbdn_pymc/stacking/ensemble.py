@@ -72,6 +72,10 @@ class Ensemble(Weights):
         return all(stack.posteriors[stack.depth - 1] for stack in self.stacks)
 
     @property
+    def gives_response(self) -> bool:
+        return True
+
+    @property
     def multiplications(self) -> int:
         """The number of coefficients that one row's prediction multiplies."""
         return sum(layer.beta.size for network in self._networks for layer in network.layers)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit, rel_entr
 
 from pbdn_pymc.numerics.links import probability, straightened_exp
-from pbdn_pymc.stacking.heads import Linear, NoisyOr, pool
+from pbdn_pymc.stacking.heads import Linear, Mimic, NoisyOr, pool
 
 type Slopes = tuple[float, np.ndarray, np.ndarray]
 
@@ -112,3 +112,35 @@ class Deviance:
             (vector[:-1, None] * by_linear.T).T,
             by_vector,
         )
+
+
+@dataclass(frozen=True)
+class Squares:
+    """The squared distance of a `Mimic` from target outputs (rows, outputs).
+
+    The free numbers are the weights, and the outputs where the hidden units are at `centre`.
+    """
+
+    start: Mimic
+    target: np.ndarray
+    weights: np.ndarray  # (rows, outputs)
+    centre: np.ndarray  # (width,)
+
+    def vector(self) -> np.ndarray:
+        """Return the free numbers of the starting head."""
+        return np.append(self.start.weights, self.start(self.centre))
+
+    def head(self, vector: np.ndarray) -> Mimic:
+        """Return the head that these free numbers describe."""
+        table = vector.reshape(-1, self.target.shape[1])
+        return Mimic(table[:-1].copy(), table[-1] - self.centre @ table[:-1], self.start.free)
+
+    def __call__(self, vector: np.ndarray, hidden: np.ndarray) -> Slopes:
+        head = self.head(vector)
+        errors = head(hidden) - self.target
+        by_output, design = (
+            self.weights * errors,
+            np.column_stack([hidden - self.centre, np.ones(len(hidden))]),
+        )
+        by_vector = (design[:, :, None] * by_output[:, None]).reshape(len(hidden), -1)
+        return float((by_output * errors).sum() / 2), by_output @ head.weights.T, by_vector

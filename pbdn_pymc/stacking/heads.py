@@ -77,7 +77,23 @@ class Linear:
         return straightened_exp(linear, self.knee) if self.log_link else linear
 
 
-type Head = NoisyOr | Linear
+@dataclass(frozen=True)
+class Mimic:
+    """Stands in for the joint network's outputs, which the family then reads as it would those.
+
+    That serves outcomes with more than one number to them, such as a survival curve.
+    """
+
+    weights: np.ndarray  # (width, outputs)
+    intercept: np.ndarray  # (outputs,)
+    free: dict[str, float]  # the likelihood's free variables
+
+    def __call__(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the outputs (rows, outputs) for hidden units (rows, width)."""
+        return hidden @ self.weights + self.intercept
+
+
+type Head = NoisyOr | Linear | Mimic
 
 
 def pool(own: np.ndarray, trust: float) -> np.ndarray:

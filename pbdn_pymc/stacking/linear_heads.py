@@ -1,11 +1,14 @@
 """A network for a quantity: iSHMs tell its high values from its low, and a linear head follows."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.quantity import is_skewed
-from pbdn_pymc.stacking.heads import Linear
-from pbdn_pymc.stacking.layers import forward
+from pbdn_pymc.stacking.heads import Linear, Mimic
+from pbdn_pymc.stacking.layers import Layer, forward
 from pbdn_pymc.stacking.stack import Network
 
 LOW_KNEE = 0.3
@@ -30,10 +33,20 @@ def headed(built: Network, family: Family, X: np.ndarray, target: np.ndarray) ->
         large = np.log(y @ y / y.sum()) + np.log(y).std()  # the maximum would reveal one row
         knee = float(large + HEADROOM if is_skewed(y) else np.log(LOW_KNEE * y.mean()))
         y = np.minimum(np.log(y), knee) + np.maximum(y / np.exp(knee) - 1.0, 0.0)
-    heads = []
-    for hidden in forward(layers, X)[1:]:
-        centred = hidden - hidden.mean(axis=0)
-        gram = centred.T @ centred
-        weights = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-6), centred.T @ y)
-        heads.append(Linear(weights, y.mean() - hidden.mean(axis=0) @ weights, positive, knee))
-    return Network(tuple(layers), tuple(heads))
+    lines = (_least_squares(hidden, y) for hidden in forward(layers, X)[1:])
+    return Network(layers, tuple(Linear(*line, positive, knee) for line in lines))
+
+
+def mimicking(
+    layers: Sequence[Layer], X: np.ndarray, target: np.ndarray, free: dict
+) -> Network[Mimic]:
+    """Give each layer the head that fits outputs (rows, outputs) by least squares."""
+    lines = (_least_squares(hidden, target) for hidden in forward(layers, X)[1:])
+    return Network(tuple(layers), tuple(Mimic(*line, free) for line in lines))
+
+
+def _least_squares(hidden: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, Any]:
+    centred = hidden - hidden.mean(axis=0)
+    gram = centred.T @ centred
+    weights = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-6), centred.T @ y)
+    return weights, y.mean(axis=0) - hidden.mean(axis=0) @ weights

@@ -7,8 +7,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from pbdn_pymc.numerics.rows import dense, share_at_ends
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.stacking.linear_heads import headed
-from pbdn_pymc.stacking.refitting import refit
+from pbdn_pymc.stacking.heads import Mimic
+from pbdn_pymc.stacking.linear_heads import headed, mimicking
+from pbdn_pymc.stacking.refitting import refit, refit_outputs
 from pbdn_pymc.stacking.stack import Network
 from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.tables.training import Training
@@ -28,6 +29,9 @@ ROWS_BY_CLASSES = (10_000, 40_000)
 MOST_CELLS = 2 * 10**6
 LEAST_ROWS = 2_000
 
+LEAST_SENSITIVITY = 0.1
+"""Every output counts by at least this share of the average, even if the response ignores it."""
+
 
 def project(
     built: Network,
@@ -35,7 +39,7 @@ def project(
     predict: Callable[[np.ndarray], np.ndarray],
     rows: Training,
     rng: np.random.Generator,
-) -> tuple[Network, float]:
+) -> Network:
     """Project a model's predictions onto a small network.
 
     Parameters
@@ -51,24 +55,32 @@ def project(
 
     Returns
     -------
-    network : Network
-    fidelity : float
-        The share of the predictions' variance over the rows that the network reproduces.
+    Network
     """
+    X, weights = _rows_like(rows, rng)
+    target = predict(X)
+    return refit(headed(built, family, X, target), X, target, weights)
+
+
+def project_outputs(
+    built: Network, outputs: Callable[[np.ndarray], tuple], rows: Training, rng: np.random.Generator
+) -> Network[Mimic]:
+    """Project a model's outputs onto a small network. `outputs` is `Fit.typical_outputs`."""
+    X, weights = _rows_like(rows, rng)
+    target, sensitivity, free = outputs(X)
+    sensitivity = sensitivity / (sensitivity.mean(axis=0) @ target.var(axis=0) + 1e-100)
+    counts = weights[:, None] * (sensitivity + LEAST_SENSITIVITY * sensitivity.mean())
+    return refit_outputs(mimicking(built.layers, X, target, free), X, target, counts)
+
+
+def _rows_like(rows: Training, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return some of the rows with altered copies of them, and how much each counts."""
     budget = np.clip(3 * len(rows.y), *ROWS_BY_CLASSES) // (rows.y.max() + 1)
     most = max(LEAST_ROWS, min(budget, MOST_CELLS // rows.matrix.shape[1]))
     rows = subsample(rows, int(most * (1 - COPIED_SHARE)), rng)
     real, weights = dense(rows.matrix), rows.weights
     copied = np.resize(np.arange(len(real)), np.clip(most - len(real), 0, COPIES * len(real)))
-    X = np.vstack([real, _altered(real, copied, rng)])
-    target = predict(X)
-    network = refit(
-        headed(built, family, X, target), X, target, np.append(weights, weights[copied])
-    )
-    wanted = target[: len(real)]
-    missed = weights @ (network.mean(real) - wanted) ** 2
-    spread = weights @ (wanted - np.average(wanted, axis=0, weights=weights)) ** 2
-    return network, float(np.clip(1.0 - missed.sum() / (spread.sum() + 1e-300), 0.0, 1.0))
+    return np.vstack([real, _altered(real, copied, rng)]), np.append(weights, weights[copied])
 
 
 def _altered(real: np.ndarray, copied: np.ndarray, rng: np.random.Generator) -> np.ndarray:

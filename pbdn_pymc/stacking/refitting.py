@@ -14,8 +14,8 @@ from pbdn_pymc.ishm.machine import Machine
 from pbdn_pymc.ishm.pruning import weakest
 from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.numerics.rows import Scaling
-from pbdn_pymc.stacking.head_losses import CrossEntropy, Deviance
-from pbdn_pymc.stacking.heads import Linear, NoisyOr
+from pbdn_pymc.stacking.head_losses import CrossEntropy, Deviance, Squares
+from pbdn_pymc.stacking.heads import Linear, Mimic, NoisyOr
 from pbdn_pymc.stacking.layers import Layer, forward, read_levels
 from pbdn_pymc.stacking.stack import Network
 
@@ -48,7 +48,7 @@ class Objective:
     """
 
     start: Sequence[Layer]
-    losses: Sequence[CrossEntropy | Deviance]
+    losses: Sequence[CrossEntropy | Deviance | Squares]
     X: np.ndarray
     penalty: tuple[float, float] = NETWORK_PENALTY
 
@@ -186,7 +186,7 @@ def refit(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarray
         It has the same widths and kinds of head. Each class's busiest unit comes first.
     """
     target, column = np.asfortranarray(target), weights[:, None]
-    losses: list[CrossEntropy | Deviance] = []
+    losses: list[CrossEntropy | Deviance | Squares] = []
     for head, hidden in zip(start.heads, forward(start.layers, X)[1:], strict=True):
         predicts = head is start.heads[-1]
         if isinstance(head, Linear):
@@ -219,3 +219,17 @@ def _busiest_first(network: Network[NoisyOr], X: np.ndarray, mass: np.ndarray) -
         layers.append(Layer(scaling, layer.beta[np.ix_(orders[-1], np.append(0, 1 + inputs))]))
         heads.append(replace(head, r=head.r[orders[-1]]))
     return Network(tuple(layers), tuple(heads))
+
+
+def refit_outputs(
+    start: Network[Mimic], X: np.ndarray, target: np.ndarray, weights: np.ndarray
+) -> Network:
+    """Fit every weight of a network to outputs (rows, outputs), which count by `weights`."""
+    levels, depth = forward(start.layers, X)[1:], len(start.layers)
+    losses = [
+        Squares(
+            head, target, weights * (1.0 if t == depth else EXPLAINING_WEIGHT), hidden.mean(axis=0)
+        )
+        for t, (head, hidden) in enumerate(zip(start.heads, levels, strict=True), 1)
+    ]
+    return _minimised(Objective(start.layers, losses, X), *NETWORK_EFFORT)[0]

@@ -7,7 +7,7 @@ import numpy as np
 from pbdn_pymc.ishm.machine import Posterior
 from pbdn_pymc.numerics.rows import Matrix
 from pbdn_pymc.numerics.weights import Weights
-from pbdn_pymc.stacking.heads import Head, NoisyOr
+from pbdn_pymc.stacking.heads import Head, Mimic, NoisyOr
 from pbdn_pymc.stacking.layers import Layer, forward, row_chunks
 
 
@@ -23,8 +23,19 @@ class Network[H: Head](Weights):
         """The number of coefficients that one row's prediction multiplies."""
         return sum(layer.beta.size for layer in self.layers)
 
+    @property
+    def gives_response(self) -> bool:
+        return not isinstance(self.heads[-1], Mimic)
+
+    def evaluate(self, inputs: np.ndarray, most: int | None = None) -> np.ndarray:
+        return self.mean(inputs).T[:, None]
+
+    def own(self, most: int | None = None) -> dict[str, np.ndarray]:
+        free = getattr(self.heads[-1], "free", {})
+        return {name: np.full((1, 1), value) for name, value in free.items()}
+
     def mean(self, X: Matrix) -> np.ndarray:
-        """Return class probabilities or the mean outcome, (rows, outputs)."""
+        """Return what the top head gives, such as class probabilities, as (rows, outputs)."""
         parts = row_chunks(self.layers, X)
         return np.concatenate([self.heads[-1](forward(self.layers, X[p])[-1]) for p in parts])
 

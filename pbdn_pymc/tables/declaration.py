@@ -6,68 +6,126 @@ from typing import Any
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from pbdn_pymc.backend.graphs import evaluate
+from pbdn_pymc.backend.graphs import evaluate, is_fixed
+from pbdn_pymc.backend.pymc_internals import follow_rows
+from pbdn_pymc.numerics.rows import dense
+from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.inputs import DESCRIPTION, Inputs, named_inputs
+from pbdn_pymc.tables.frames import Table
+from pbdn_pymc.tables.inputs import DESCRIPTION, Inputs, description_in, frame_inputs
 from pbdn_pymc.tables.matrices import checked_rows
 from pbdn_pymc.tables.unfamiliar import check_scale
-
-
-def _labels_of(X: Any, model: pm.Model) -> Sequence[Any] | None:
-    """Return a frame's columns, or the coordinates of a named variable's second dimension."""
-    if not isinstance(X, Variable):
-        return getattr(X, "columns", None)
-    dims = model.root.named_vars_to_dims.get(X.name, ())
-    return model.coords.get(dims[1]) if len(dims) == 2 else None
 
 
 def declare_inputs(
     X: Any, feature_names: Sequence[str] | None = None, *, standardised: bool = True
 ) -> tuple[TensorVariable, Inputs]:
-    """Check a network's inputs, inside its submodel.
+    """Declare the features of a network, inside its submodel.
 
-    An array or frame becomes the submodel's data container "X", so that a result holds it and
-    `pm.set_data` can replace it.
+    An array, or the features that a frame is encoded as, become the submodel's data container "X",
+    so that a result holds them and `pm.set_data` can replace them.
 
     Parameters
     ----------
-    X : array, data frame or tensor of shape (rows, features)
+    X : frame, array or tensor of shape (rows, columns)
     feature_names : sequence of str, optional
-        By default a frame's columns, the coordinates of a `pm.Data`, or "x0", "x1" and so on.
+        By default the coordinates of a `pm.Data`, or "x0", "x1" and so on. With these, a frame is
+        read as an array.
     standardised : bool
-        Whether to give a `ScaleWarning` for columns that are far from standardised.
+        Whether to give a `ScaleWarning` for an array that is far from standardised.
 
     Returns
     -------
-    rows : tensor of shape (rows, features)
+    features : tensor of shape (rows, features)
     inputs : Inputs
+        Its encoder has `sources` only if X was encoded.
     """
-    model = pm.modelcontext(None)
-    labels = _labels_of(X, model) if feature_names is None else feature_names
-    values = None
+    model, inputs = pm.modelcontext(None), None
     if not isinstance(X, Variable):
-        values = checked_rows(X)
-        taken = model.name_for("X") in model.root.named_vars
+        if feature_names is None and (table := Table.of(X)):
+            inputs = frame_inputs(table)
+            X = inputs.encoder.encode(table)[0]
+        values, taken = checked_rows(X), model.name_for("X") in model.root.named_vars
         X = values.astype(pytensor.config.floatX) if taken else pm.Data("X", values)
-    elif isinstance(X, SharedVariable | Constant):
-        values = checked_rows(evaluate(X))
-    rows = pt.as_tensor(X)
-    if rows.ndim != 2:
-        raise ValueError(f"X must have shape (rows, features), but it has {rows.ndim} dimensions.")
-    count = int(evaluate(rows.shape)[1] if values is None else values.shape[1])
-    if labels is not None and len(labels) != count:
-        raise ValueError(f"X has {count} features, but {len(labels)} names were given.")
-    inputs = Inputs(TableEncoder.for_array(count)) if labels is None else named_inputs(labels)
+    features = pt.as_tensor(X)
+    if features.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, features), but it has {features.ndim} dimensions."
+        )
+    return features, inputs or _as_given(features, feature_names, standardised)
+
+
+def _as_given(features: TensorVariable, names: Sequence[Any] | None, standardised: bool) -> Inputs:
+    """Return the inputs of an array or a tensor, which the network reads unchanged."""
+    model, values = (
+        pm.modelcontext(None),
+        checked_rows(evaluate(features)) if is_fixed(features) else None,
+    )
+    if names is None and len(dims := model.root.named_vars_to_dims.get(features.name, ())) == 2:
+        names = model.coords.get(dims[1])
+    count = int(evaluate(features.shape)[1] if values is None else values.shape[1])
+    if names is not None and len(names) != count:
+        raise ValueError(f"X has {count} features, but {len(names)} names were given.")
+    bounds = Bounds.of(values) if values is not None and values.size else None
+    given = None if names is None else tuple(map(str, names))
+    inputs = Inputs(TableEncoder.for_array(count, bounds), given, clips=False)
     if standardised and values is not None:
         check_scale(values, inputs.names)
-    return rows, inputs
+    return inputs
 
 
-def describe(inputs: Inputs, rows: Variable, network: dict[str, Any]) -> None:
+def describe(inputs: Inputs, features: Variable, network: dict[str, Any]) -> None:
     """Put a description of the current submodel in its data, so that every result holds one."""
-    own = rows.name == pm.modelcontext(None).name_for("X")
-    pm.Data(DESCRIPTION, inputs.described({"holds_rows": own} | network))
+    container = features.name if features in pm.modelcontext(None).root.data_vars else None
+    pm.Data(DESCRIPTION, inputs.described({"container": container} | network))
+
+
+def set_rows(X: Any, *, model: pm.Model | None = None) -> None:
+    """Give every `pbdn` and `ishm` in a model new rows, as `pm.set_data` does for arrays.
+
+    ::
+
+        with model:
+            pb.set_rows(new_frame)
+            pm.sample_posterior_predictive(idata, predictions=True)
+
+    Each submodel finds its own columns by name, and encodes them as it did the training rows.
+    Observed variables with one entry for each row take the new length. Set any other data, such as
+    each row's group, with `pm.set_data`.
+
+    Parameters
+    ----------
+    X : frame, or array for a submodel that was given one
+    model : pymc.Model, optional
+        By default the enclosing one.
+
+    Returns
+    -------
+    None
+    """
+    model, changes = pm.modelcontext(model).root, {}
+    for each in model.data_vars:
+        if found := description_in(each.name, evaluate(each)):
+            if found["container"] is None:
+                raise ValueError(
+                    f"The inputs of {each.name.rpartition('::')[0]!r} are computed in the model, "
+                    "so set_rows cannot replace them. Use pm.set_data on their sources."
+                )
+            changes[model[found["container"]]] = dense(
+                Inputs.from_document(found["inputs"]).read(X)
+            )
+    if not changes:
+        raise ValueError("The model has no pbdn or ishm.")
+    for container, features in changes.items():
+        readers = [y for y in model.observed_RVs if container in ancestors([y], model.free_RVs)]
+        follow_rows(model, container, readers, len(features))
+        container.set_value(features.astype(container.dtype))
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of a frame, or of an array that is checked."""
+    return (Table.of(X) or checked_rows(X)).shape[0]

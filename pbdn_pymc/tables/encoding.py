@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from pbdn_pymc.alerts import warn
 from pbdn_pymc.numerics.rows import Matrix
 from pbdn_pymc.tables.bounds import Bounds, pools
 from pbdn_pymc.tables.columns import GAP, MISSING, OTHER, UNSEEN, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.features import Entries, Layout
 from pbdn_pymc.tables.frames import Table
-from pbdn_pymc.tables.roles import Unused, role_of
+from pbdn_pymc.tables.roles import ColumnWarning, Unused, role_of
 from pbdn_pymc.tables.unfamiliar import EMPTY_ROW, FAR_VALUE, UNSEEN_CATEGORY, Finding
 
 CELL_BY_CELL = 32
@@ -176,3 +177,11 @@ class TableEncoder:
         largest = np.full(len(self.columns), np.finfo(float).max)
         low, high = (self.bounds.low, self.bounds.high) if self.bounds else (-largest, largest)
         return np.where(self._layout.is_number, low, 0), high
+
+
+def warn_of_unused(encoder: TableEncoder) -> None:
+    """Name the columns that an encoder leaves out, if it leaves out any."""
+    if encoder.unused:
+        warn(
+            f"Columns left out of the model: {', '.join(map(str, encoder.unused))}.", ColumnWarning
+        )

@@ -15,7 +15,7 @@ from pbdn_pymc.alerts import warn
 from pbdn_pymc.numerics.rows import Matrix, dense
 from pbdn_pymc.tables.basis import Basis
 from pbdn_pymc.tables.documents import read_encoder, write_encoder
-from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.encoding import TableEncoder, warn_of_unused
 from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.matrices import finite_matrix
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning, described, listed
@@ -40,12 +40,15 @@ class Inputs:
         The mean of the training rows' features.
     basis : Basis or None
         The bend and the ramps of a deep network. Other networks take the features as they are.
+    clips : bool
+        Whether a far value is read as its column's limit. An array in a PyMC model is not.
     """
 
     encoder: TableEncoder
     given_names: tuple[str, ...] | None = None
     average: np.ndarray | None = None
     basis: Basis | None = None
+    clips: bool = True
 
     @property
     def width(self) -> int:
@@ -75,8 +78,8 @@ class Inputs:
         table = self.table(X)
         matrix, findings = self.encoder.encode(table)
         if findings:
-            warn(described(findings, table), UnfamiliarRowWarning)
-        return matrix
+            warn(described(findings, table, self.clips), UnfamiliarRowWarning)
+        return matrix if self.clips else table
 
     def unfamiliar(self, X: Any) -> pd.DataFrame:
         """List the cells of new rows that are unlike the training data."""
@@ -99,7 +102,11 @@ class Inputs:
             if self.by_name:
                 X = X.iloc[:, table.positions([name.strip() for name in self.names])]
         elif not sources and np.ma.is_masked(X):
-            X = np.where(self._wide_enough(X).mask, bounds.middle if bounds else np.nan, X.data)
+            X = np.where(
+                self._wide_enough(X).mask,
+                bounds.middle if bounds and self.clips else np.nan,
+                X.data,
+            )
         elif sources and not np.ma.is_masked(X) and _holds_objects(X):
             X = pd.DataFrame(check_array(X, dtype=object, ensure_all_finite=False))
         if not sources:
@@ -122,6 +129,7 @@ class Inputs:
         return write_encoder(self.encoder) | {
             "given_names": self.given_names and list(self.given_names),
             "average": self.average,
+            "clips": self.clips,
             "basis": self.basis and asdict(self.basis),
         }
 
@@ -140,11 +148,32 @@ class Inputs:
                 **{n: np.asarray(v, int if n in whole else float) for n, v in basis.items()}
             )
         average = None if average is None else np.asarray(average)
-        return cls(read_encoder(part), tuple(names) if names else None, average, basis)
+        return cls(
+            read_encoder(part), tuple(names) if names else None, average, basis, part["clips"]
+        )
 
 
 def _holds_objects(X: Any) -> bool:
     return not sparse.issparse(X) and np.asarray(X).dtype.kind in "OU"
+
+
+def description_in(name: str, values: np.ndarray) -> dict[str, Any] | None:
+    """Undo `Inputs.described`, if this is a submodel's description and not some other data."""
+    if name.rpartition("::")[-1] != DESCRIPTION or values.dtype.kind != "i":
+        return None
+    text = values.astype(np.int8).tobytes()
+    return json.loads(text) if text.startswith(b'{"inputs":') else None
+
+
+def frame_inputs(table: Table) -> Inputs:
+    """Learn the encoding of a frame's columns, and warn of any that are left out."""
+    encoder = TableEncoder.of(table.to_pandas())
+    warn_of_unused(encoder)
+    return Inputs(encoder, _text_names(table))
+
+
+def _text_names(table: Table) -> tuple[str, ...] | None:
+    return tuple(table.labels) if all(isinstance(name, str) for name in table.labels) else None
 
 
 def named_inputs(names: Sequence[Any]) -> Inputs:
@@ -158,4 +187,4 @@ def training_table(X: Any) -> tuple[Table | Matrix, tuple[str, ...] | None]:
         return Table(pd.DataFrame(X, columns=TableEncoder.for_array(X.shape[1]).names)), None
     if not (table := Table.of(X)):
         return finite_matrix(X), None
-    return table, tuple(table.labels) if all(isinstance(n, str) for n in table.labels) else None
+    return table, _text_names(table)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from pbdn_pymc.options import check_number
+from pbdn_pymc.options import check_choice, check_number
 
 MAX_CLASSES = 200
 
@@ -84,15 +84,18 @@ def amounts(values: Any, name: str, n_rows: int, *, zero: bool) -> np.ndarray:
             f"{name} must be finite and {'at least' if zero else 'above'} 0, but it is "
             f"{numbers[valid.argmin()]:g} at position {valid.argmin()}."
         )
-    if not numbers.any():
+    if name == "sample_weight" and not numbers.any():
         raise ValueError(f"{name} is zero in every row.")
     return numbers
 
 
 def extras_of(n_rows: int, **given: Any) -> dict[str, np.ndarray]:
-    """Return those of the positive columns beside y, such as an exposure, that were given."""
-    present = {name: values for name, values in given.items() if values is not None}
-    return {name: amounts(values, name, n_rows, zero=False) for name, values in present.items()}
+    """Return those of the numeric columns beside y that were given. An exposure is above 0."""
+    extras = {name: values for name, values in given.items() if values is not None}
+    return {
+        name: amounts(values, name, n_rows, zero=name != "exposure")
+        for name, values in extras.items()
+    }
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
@@ -118,10 +121,16 @@ def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
     return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
 
 
-def complete_column(y: Any, name: str = "y", n_rows: int | None = None) -> np.ndarray:
-    """Return y as a non-empty vector without gaps. A masked value is a gap."""
+def required(y: Any) -> Any:
+    """Return y, which must not be None."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return y
+
+
+def complete_column(y: Any, name: str = "y", n_rows: int | None = None) -> np.ndarray:
+    """Return y as a non-empty vector without gaps. A masked value is a gap."""
+    required(y)
     # Left to itself, NumPy turns the list ["a", nan] into the texts "a" and "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     if values.dtype.kind == "c":
@@ -164,3 +173,34 @@ def check_weights(weights: Any) -> np.ndarray:
     if wrong.size:
         raise ValueError(f"weights must be finite and at least 0, but one is {wrong[0]}.")
     return values
+
+
+def ranks_of(labels: np.ndarray, y: Any, ordered: Any) -> tuple[int, ...] | None:
+    """Return each class's place in its order, or None if the classes have none.
+
+    `ordered` lists the labels from the lowest. "auto" takes the order of an ordered categorical y,
+    and True takes that or else the sorted order.
+    """
+    if isinstance(ordered, str | bool | np.bool_):
+        check_choice("ordered, unless it lists the labels,", ordered, ("auto", True, False))
+        declared = declared_order(y)
+        if not ordered or (declared is None and ordered == "auto"):
+            return None
+        ordered = labels.tolist() if declared is None else declared
+    order = pd.Index(list(ordered), tupleize_cols=False).astype(object)
+    if not order.is_unique:
+        raise ValueError(f"ordered must list each label once; got {order.tolist()}.")
+    places = order.get_indexer(pd.Index(labels, tupleize_cols=False).astype(object))
+    if (places < 0).any():
+        raise ValueError(
+            f"y holds {labels.tolist()[places.argmin()]!r}, which ordered does not list."
+        )
+    return tuple(np.argsort(np.argsort(places)).tolist())
+
+
+def declared_order(column: Any) -> list | None:
+    """Return the categories of an ordered categorical or an enumeration, from the lowest."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return dtype.categories.tolist() if dtype.ordered else None
+    return list(dtype.categories) if type(dtype).__name__ == "Enum" else None  # type: ignore[union-attr]

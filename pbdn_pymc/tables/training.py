@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pbdn_pymc.alerts import warn
 from pbdn_pymc.numerics.rows import Matrix, dense, take
 from pbdn_pymc.tables.bounds import Bounds
 from pbdn_pymc.tables.cells import CellError, distinct
-from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.encoding import TableEncoder, warn_of_unused
 from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.groups import row_shares
 from pbdn_pymc.tables.repeats import Counted, counted, on_scale
@@ -182,9 +181,7 @@ def _learned(given: Given, channels: int | None = None) -> tuple[TableEncoder, C
         kept = given.counted(cells[:, ~np.isin(names, [role.name for role in unused])])
         if np.array_equal(kept.rows, before.rows):
             break
-    if unused:
-        listed = ", ".join(map(str, unused))
-        warn(f"Columns left out of the model: {listed}.", ColumnWarning)
+    warn_of_unused(encoder)
     return encoder, kept
 
 

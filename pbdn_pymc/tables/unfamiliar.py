@@ -20,6 +20,10 @@ _SENTENCES = {
     "the nearest value that the model allows",
     EMPTY_ROW: "every column that the model uses has a gap, so the prediction is a typical row's",
 }
+_EXTRAPOLATED = (
+    "{value} in column {column!r} is far outside the training range. Check that it is in the "
+    "units that the model was given"
+)
 
 
 class UnfamiliarRowWarning(UserWarning):
@@ -34,15 +38,15 @@ class Finding(NamedTuple):
     rows: np.ndarray
 
 
-def described(findings: Sequence[Finding], X: Table | Matrix) -> str:
+def described(findings: Sequence[Finding], X: Table | Matrix, clips: bool = True) -> str:
     """Return a line for each of the first findings in X, with its first row and value."""
-    lines = []
+    lines, sentences = [], _SENTENCES if clips else {FAR_VALUE: _EXTRAPOLATED}
     for problem, column, rows in findings[:MOST_LINES]:
         ((row, value),) = _cells(X, column, rows[:1])
         shown = repr(value[:60]) if isinstance(value, str) else str(value).removesuffix(".0")
         count = f" ({len(rows):,} such rows)" if len(rows) > 1 else ""
         lines.append(
-            f"In row {row}, {_SENTENCES[problem].format(value=shown, column=column)}{count}."
+            f"In row {row}, {sentences[problem].format(value=shown, column=column)}{count}."
         )
     if len(findings) > MOST_LINES:
         lines.append(f"{len(findings) - MOST_LINES:,} more columns have unfamiliar cells.")
@@ -94,6 +98,6 @@ def check_scale(rows: np.ndarray, names: Sequence[str]) -> None:
         warn(
             f"X is not standardised: {'; '.join(listed)}. The default prior suits columns of mean "
             "0 and sd 1, and chains and optimisers do badly far from that. Standardise X, for "
-            "example with (X - X.mean(axis=0)) / X.std(axis=0).",
+            "example with (X - X.mean(axis=0)) / X.std(axis=0), or pass it as a data frame.",
             ScaleWarning,
         )
