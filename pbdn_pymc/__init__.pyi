@@ -1,9 +1,11 @@
 from . import plots as plots
 from .anr.declaration import anr_model as anr_model
+from .causal.reading import OverlapWarning as OverlapWarning
 from .datasets import two_spirals as two_spirals
 from .deep.step import NetworkStep as NetworkStep
 from .estimators.anr import ANRClassifier as ANRClassifier
 from .estimators.anr import ANRRegressor as ANRRegressor
+from .estimators.causal import PBDNCausal as PBDNCausal
 from .estimators.classifier import PBDNClassifier as PBDNClassifier
 from .estimators.exporting import to_onnx as to_onnx
 from .estimators.regressor import PBDNRegressor as PBDNRegressor

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -54,3 +55,8 @@ def position(name: str, value: Any, count: int, reason: str) -> int:
             f"{name} must be an integer from {-count} to {count - 1} ({reason}); got {value!r}."
         )
     return int(value) % count
+
+
+def seed_from(random_state: Any) -> int:
+    """Return the integer that seeds every job of a fit."""
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -22,6 +22,7 @@ ORDER = [
     "deep",
     "stacking",
     "results",
+    "causal",
     "plugin",
     "files",
     "estimators",

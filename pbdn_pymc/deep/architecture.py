@@ -18,6 +18,8 @@ SHIFT = 0.7
 MASS = 8.0
 """The mass of the gamma process. More mass spreads the output over more units."""
 
+VARIATION_RATE = 1.0
+
 TAILS = 3.0
 """Heavy tails let a unit attend to a few inputs, where the data call for that."""
 
@@ -99,6 +101,8 @@ class Architecture:
         The number of levels of each category that is read by lookup.
     tails : float or None
         The degrees of freedom of the hidden units' Student-t weights. None makes them normal.
+    shrunk : int
+        So many of the last outputs share one more scale, which can shrink them all to nothing.
     """
 
     n_features: int
@@ -108,6 +112,7 @@ class Architecture:
     distances: tuple[int, ...] = ()
     lookups: tuple[int, ...] = ()
     tails: float | None = TAILS
+    shrunk: int = 0
 
     @classmethod
     def from_document(cls, part: dict[str, Any]) -> Self:
@@ -206,9 +211,17 @@ class Architecture:
     def _wired(self) -> tuple[tuple[Scale, ...], Wiring]:
         units = [Scale(f"unit {unit}", 1.5, 1.5, -1) for unit in self.unit_names]
         pairs = [(scale, group) for own, group in self._priors() for scale in own]
-        scales = tuple(dict.fromkeys([*units, *(each for pair in pairs for each in pair if each)]))
+        last = [Scale("variation", 0.5, VARIATION_RATE, 1)] * self.shrunk
+        scales = tuple(
+            dict.fromkeys([*units, *(each for pair in pairs for each in pair if each), *last])
+        )
         index = {scale: place for place, scale in enumerate([*scales, None])}
-        nodes = [*[None] * (1 + self.n_inputs), *units, *[None] * self.outputs]
+        nodes = [
+            *[None] * (1 + self.n_inputs),
+            *units,
+            *[None] * (self.outputs - self.shrunk),
+            *last,
+        ]
         return scales, Wiring(
             self.blocks,
             np.array([index[each] for each in nodes], np.uintp),

@@ -15,9 +15,12 @@ from pbdn_pymc.backend.variables import LogScale
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.distributions import Outputs, RawWeight
 from pbdn_pymc.deep.warm_start import starting_point
+from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.outcomes.declaration import declare_outcomes
+from pbdn_pymc.outcomes.monotone import monotone_terms
 from pbdn_pymc.outcomes.registry import family_named
+from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.tables.basis import basis_of
 from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe
 from pbdn_pymc.tables.targets import check_weights, extras_of, numeric_targets
@@ -70,20 +73,15 @@ def declare_network(
     return op(rows, log_scale, raw)
 
 
-def _level_rows(rows: TensorVariable) -> np.ndarray:
-    """Return a fixed sample of the training rows."""
-    if not is_fixed(rows):
-        raise ValueError("intercept=False centres the output on X, so X must not be random.")
-    values = evaluate(rows)
-    return values[np.random.default_rng(0).permutation(len(values))[:LEVEL_ROWS]]
+def network_description(architecture: Architecture, terms: Terms) -> dict[str, Any]:
+    """Return what a result of `pm.sample` needs to know about a network, beside its inputs."""
+    return {"architecture": asdict(architecture), "monotone": asdict(terms)}
 
 
-def _declare_centred(
-    rows: TensorVariable, sample: np.ndarray, names: Sequence[str], architecture: Architecture
-) -> TensorVariable:
-    """Declare a network, and return its outputs less their mean on the sample, the "level"."""
-    f = declare_network(pt.concatenate([rows, sample]), names, architecture, pytensor.config.floatX)
-    return f[: -len(sample)] - pm.Deterministic("level", f[-len(sample) :].mean(axis=0))
+def _fixed(features: TensorVariable, option: str) -> np.ndarray:
+    if not is_fixed(features):
+        raise ValueError(f"{option} needs the training rows, so X must not be random.")
+    return evaluate(features)
 
 
 def pbdn(
@@ -94,6 +92,7 @@ def pbdn(
     outputs: int | None = None,
     widths: Sequence[int] | None = None,
     intercept: bool = True,
+    monotonic_cst: Any = None,
     feature_names: Sequence[str] | None = None,
 ) -> TensorVariable:
     """Declare a deep network inside the current model, and return its output for each row.
@@ -126,6 +125,9 @@ def pbdn(
     intercept : bool, default True
         If False, the output has a mean of about 0 over the training rows, so that your own
         intercept or cutpoints carry the level. What is taken off is recorded as "level".
+    monotonic_cst : dict or sequence, optional
+        1 for each column that can only raise the output, and -1 for one that can only lower it. Of
+        several outputs, only the first then reads those columns.
     feature_names : sequence of str, optional
         Names for an array. By default the coordinates of a `pm.Data`'s second dimension.
 
@@ -141,26 +143,35 @@ def pbdn(
     for width in widths or ():
         check_count("Each entry of widths", width)
     with pm.Model(name):
-        features, inputs = declare_inputs(X, feature_names)
+        features, inputs = declare_inputs(X, feature_names, monotonic_cst=monotonic_cst)
         if not inputs.names:
             raise ValueError("X must have at least one feature.")
-        rows, shape = features, {"n_features": len(inputs.names)}
+        terms, rows, level_rows = Terms(), features, 0
+        if monotonic_cst is not None:
+            terms = monotone_terms(monotonic_cst, inputs, _fixed(features, "monotonic_cst"))
+        if not intercept:  # some training rows follow the current ones, and set the level
+            values = _fixed(features, "intercept=False")
+            sample = values[sample_of(len(values), LEVEL_ROWS)]
+            rows, level_rows = pt.concatenate([features, sample]), len(sample)
+        read = terms.visible(rows)
+        shape: dict[str, Any] = {"n_features": len(inputs.names)}
         if inputs.encoder.sources:
-            basis = basis_of(evaluate(features), inputs.encoder, fine=True)
-            inputs, rows, shape = (
-                replace(inputs, basis=basis),
-                basis.apply(features, pt),
-                basis.shape,
+            basis = basis_of(terms.visible(evaluate(features)), inputs.encoder, fine=True)
+            inputs, read, shape = replace(inputs, basis=basis), basis.apply(read, pt), basis.shape
+        sizes, dtype = tuple(map(int, widths or widths_of(depth))), pytensor.config.floatX
+        architecture = Architecture(
+            widths=sizes, outputs=int(outputs or 1) + terms.form.count, **shape
+        )
+        f = declare_network(read, inputs.network_names, architecture, dtype)
+        if terms.form.count:
+            f = terms.form.combined(f.T, terms.functions(rows, None, {}, pt), {}, pt).T.astype(
+                dtype
             )
-        sizes, names = tuple(map(int, widths or widths_of(depth))), inputs.network_names
-        architecture = Architecture(widths=sizes, outputs=int(outputs or 1), **shape)  # type: ignore[arg-type]
-        description: dict[str, Any] = {"architecture": asdict(architecture)}
-        if intercept:
-            f = declare_network(rows, names, architecture, pytensor.config.floatX)
-        else:
-            f = _declare_centred(rows, sample := _level_rows(rows), names, architecture)
-            description["level_rows"] = len(sample)
-        describe(inputs, features, description)
+        if level_rows:
+            f = f[:-level_rows] - pm.Deterministic("level", f[-level_rows:].mean(axis=0))
+        describe(
+            inputs, features, network_description(architecture, terms) | {"level_rows": level_rows}
+        )
     return f[:, 0] if outputs is None else pt.specify_shape(f, (None, outputs))
 
 

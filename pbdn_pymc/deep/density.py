@@ -23,6 +23,7 @@ from pbdn_pymc.deep.move import Likelihood
 from pbdn_pymc.deep.sites import Found
 from pbdn_pymc.outcomes.declaration import log_densities
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.terms import Form
 from pbdn_pymc.tables.training import Training
 
 
@@ -118,10 +119,11 @@ def model_density(model: pm.Model, networks: Sequence[Found]) -> Density:
         return Density(density, outputs, values, given, compiled)
 
 
-def family_density(family: Family, rows: Training) -> tuple[Density, Point]:
+def family_density(family: Family, form: Form, rows: Training) -> tuple[Density, Point]:
     """Return the density of a family's outcomes, and the data that its points must also hold.
 
     The data and the family's units are arguments, so one compiled function serves every table.
+    The extra column "terms" holds the functions (rows, count) that `form` gives coefficients.
     """
     units = {
         name: value
@@ -134,18 +136,20 @@ def family_density(family: Family, rows: Training) -> tuple[Density, Point]:
     types = tuple((name, values.dtype.name, values.ndim) for name, values in data.items())
     blank: Any = dict.fromkeys(units, 0.0)
     with COMPILING:
-        return _family_density(replace(family, **blank), types), data
+        return _family_density(replace(family, **blank), form, types), data
 
 
 @lru_cache(maxsize=32)
-def _family_density(family: Family, types: tuple[tuple[str, str, int], ...]) -> Density:
+def _family_density(family: Family, form: Form, types: tuple[tuple[str, str, int], ...]) -> Density:
     data = {name: pt.tensor(name, dtype=dtype, shape=(None,) * n) for name, dtype, n in types}
     family = replace(family, **{name: data[name] for name in asdict(family) if name in data})
-    free = {each.free: pt.dscalar(each.free) for each in family.parameters.values()}
-    extras, f = {name: data[name] for name in family.extras if name in data}, pt.dmatrix()
-    terms = log_densities(family, f, family.values(free, pt), data["y"], extras)
-    density = (data["weights"] * terms).sum()
-    for each in family.parameters.values():
+    parameters = [*family.parameters.values(), *form.constants]
+    free = {each.free: pt.dscalar(each.free) for each in parameters}
+    extras, g = {name: data[name] for name in family.extras if name in data}, pt.dmatrix()
+    f = form.combined(g.T, data["terms"].T, free, pt).T
+    each_row = log_densities(family, f, family.values(free, pt), data["y"], extras)
+    density = (data["weights"] * each_row).sum()
+    for each in parameters:
         density += pm.logp(each.prior(0.0, "float64"), free[each.free])
     values = [*free.values(), *data.values()]
-    return Density(density, [f], values, [()], reentrant, ["y", "weights", *extras])
+    return Density(density, [g], values, [()], reentrant, ["y", "weights", "terms", *extras])

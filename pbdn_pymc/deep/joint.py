@@ -1,29 +1,31 @@
 """The joint fit of the estimators: all the layers of a network, sampled together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 
 from pbdn_pymc.alerts import warn
 from pbdn_pymc.backend.pymc_internals import Point
 from pbdn_pymc.backend.threads import run_jobs, shares_memory, stop_if_asked
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.chain import NetworkChain
-from pbdn_pymc.deep.declaration import declare_network, widths_of
+from pbdn_pymc.deep.declaration import declare_network, network_description, widths_of
 from pbdn_pymc.deep.density import family_density
 from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.deep.move import Tuning
 from pbdn_pymc.deep.sites import DeepSite
 from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.numerics.alarms import ChainWarning
-from pbdn_pymc.numerics.rows import chunks
+from pbdn_pymc.numerics.rows import chunks, dense
 from pbdn_pymc.outcomes.declaration import declare_outcomes
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.terms import Form, Terms
 from pbdn_pymc.tables.basis import Basis
 from pbdn_pymc.tables.declaration import describe
 from pbdn_pymc.tables.inputs import Inputs
@@ -64,21 +66,26 @@ class Joint:
 
     architecture: Architecture
     family: Family
+    form: Form
     rows: Training
     tune: int | None
 
     def continued(self, run: Run, draws: int, advance: Callable[[], None]) -> Run:
         """Take more draws, after a warm-up if the chain is new."""
         site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(self.rows.y)
-        free = {each.free: np.array(each.start) for each in self.family.parameters.values()}
-        density, data = family_density(self.family, self.rows)
+        free = {
+            each.free: np.array(each.start)
+            for each in (*self.family.parameters.values(), *self.form.constants)
+        }
+        density, data = family_density(self.family, self.form, self.rows)
         point = (run.point or starting_point(self.architecture, run.rng) | free) | data
         moves = [site.move(self.rows.matrix, point)]
         chain = NetworkChain([site], moves, density, list(free), TARGET_ACCEPT, run.rng)
         chain.tunings = [run.tuning]
         leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
         if not run.point:
-            chain.warm_start(0, point, list(free), self.family.noise_outputs)
+            varying = range(-self.architecture.shrunk, 0)
+            chain.warm_start(0, point, list(free), [*self.family.noise_outputs, *varying])
             fits: list[float] = []
             while not self._is_warm(fits):
                 chain.advance(point, leapfrogs, 1, is_last=False)
@@ -121,6 +128,7 @@ class Joint:
 def sample_joint(
     inputs: Inputs,
     family: Family,
+    terms: Terms,
     rows: Training,
     *,
     depth: int,
@@ -137,7 +145,7 @@ def sample_joint(
 
     Parameters
     ----------
-    inputs, family, rows
+    inputs, family, terms, rows
     depth : int
         Of the built network.
     seed : int
@@ -153,15 +161,16 @@ def sample_joint(
     -------
     NetworkDraws
     """
-    X, n_rows = rows.matrix, len(rows.y)
-    widths = widths_of(DEPTHS[1] if n_rows >= DEEP_ROWS else int(np.clip(depth, *DEPTHS)))
+    n_rows, form = len(rows.y), terms.form
     architecture = Architecture(
-        widths=widths, outputs=family.outputs, **cast(Basis, inputs.basis).shape
+        widths=widths_of(DEPTHS[1] if n_rows >= DEEP_ROWS else int(np.clip(depth, *DEPTHS))),
+        outputs=family.outputs + form.count,
+        shrunk=form.count if form.constants else 0,
+        **cast(Basis, inputs.basis).shape,
     )
-    expanded = np.empty((n_rows, architecture.n_inputs), np.float32)
-    for part in chunks(*X.shape):
-        expanded[part] = inputs.expand(X[part])
-    joint = Joint(architecture, family, family.as_sampled(replace(rows, matrix=expanded)), tune)
+    joint = Joint(
+        architecture, family, form, _as_read(inputs, family, terms, rows, "float32"), tune
+    )
     runs = [Run(rng) for rng in np.random.default_rng(seed).spawn(chains)]
     draws = max(
         draws or (DRAWS if n_rows < LONG_ROWS else LONG_DRAWS), -(-2 * (ess or 0) // chains)
@@ -188,23 +197,43 @@ def sample_joint(
         advance(label := f"Sampling: {reached:.0f} of {ess} effective draws")
 
 
+def _as_read(inputs: Inputs, family: Family, terms: Terms, rows: Training, dtype: str) -> Training:
+    """Return the rows with the network's own inputs for their matrix, and with the "terms"."""
+    expanded, functions = np.empty(0), np.empty((len(rows.y), terms.form.count))
+    for part in chunks(*rows.matrix.shape):
+        X = dense(rows.matrix[part])
+        visible, extras = terms.visible(X), {name: each[part] for name, each in rows.extras.items()}
+        read, functions[part] = inputs.expand(visible), terms.functions(X, visible, extras).T
+        expanded = expanded if part.start else np.empty((len(rows.y), read.shape[1]), dtype)
+        expanded[part] = read
+    extras = {name: each for name, each in rows.extras.items() if name in family.extras}
+    return family.as_sampled(replace(rows, matrix=expanded, extras=extras | {"terms": functions}))
+
+
 def _report(advance: Callable[[str], None] | None, label: str) -> None:
     stop_if_asked()
     if advance is not None:
         advance(label)
 
 
-def joint_model(inputs: Inputs, family: Family, draws: NetworkDraws, rows: Training) -> pm.Model:
+def joint_model(
+    inputs: Inputs, family: Family, terms: Terms, draws: NetworkDraws, rows: Training
+) -> pm.Model:
     """Return the PyMC model of these rows, starting at the last draw.
 
     Its data "X" are the network's own inputs, after the bend and with the ramps.
     """
     start = {name: values[-1, -1] for name, values in draws.variables.items()}
-    rows, dtype = family.as_sampled(rows), pytensor.config.floatX
-    weights = None if (rows.weights == 1).all() else rows.weights
+    rows, dtype = _as_read(inputs, family, terms, rows, "float64"), pytensor.config.floatX
+    weights, functions = (
+        None if (rows.weights == 1).all() else rows.weights,
+        rows.extras.pop("terms"),
+    )
     with pm.Model(model=None) as model:
-        X = pm.Data("X", inputs.expand(rows.matrix))
-        describe(inputs, X, {"architecture": asdict(draws.architecture), "container": None})
+        X = pm.Data("X", rows.matrix)
+        describe(inputs, X, network_description(draws.architecture, terms) | {"container": None})
         f = declare_network(X, inputs.network_names, draws.architecture, dtype, start)
+        if terms.form.count:
+            f = terms.form.combined(f.T, pm.Data("terms", functions).T, {}, pt).T.astype(dtype)
         declare_outcomes(family, f, rows.y, rows.extras, weights, start)
     return model

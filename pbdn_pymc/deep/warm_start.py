@@ -89,7 +89,7 @@ class WarmStart:
         refresh: Callable[[], None],
         density: Callable[[], float],
     ) -> None:
-        """Fit the network, first with the `waiting` outputs at 0 and then with them too.
+        """Fit the network, first with the `waiting` outputs at 0 and then with them if they help.
 
         `refresh` updates the likelihood's own variables, and `density` evaluates it.
         """
@@ -114,10 +114,15 @@ class WarmStart:
                 descender, free = rival, smooth
             else:
                 point |= reached
-        if waiting:
-            descender.free[:] = free
-            self._descended(descender, RATE / 4)
         weights = descender.average.astype(float)
+        if waiting:
+            outputs_at(descender, descender.average, np.arange(len(self.outputs)), self.outputs)
+            without, reached, descender.free[:] = self.outputs[self.held], dict(point), free
+            self._descended(descender, RATE / 4)
+            if self._gain_over(without) > 0:
+                weights = descender.average.astype(float)
+            else:
+                point |= reached
         log_scale = likeliest_scales(architecture, weights)
         values = log_scale, weights / architecture.spreads(log_scale)
         point |= {

@@ -18,7 +18,6 @@ from pbdn_pymc.options import position
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.ordered import Ordered
-from pbdn_pymc.results.columns import columns_of
 from pbdn_pymc.results.response import fit_of
 from pbdn_pymc.results.subtypes.naming import input_names, unit_index
 from pbdn_pymc.results.subtypes.small_layer import SmallLayer
@@ -27,6 +26,7 @@ from pbdn_pymc.stacking.ensemble import Ensemble
 from pbdn_pymc.stacking.layers import LayerInputs, forward, row_chunks
 from pbdn_pymc.tables.names import unused_name
 from pbdn_pymc.tables.targets import codes_among, ranks_of
+from pbdn_pymc.tables.user_columns import columns_of
 
 if TYPE_CHECKING:
     from xarray import DataArray, DataTree
@@ -51,6 +51,9 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         How each iSHM is fitted: by sampling, to its mode, or by mini-batch Adam for long tables.
     refine : bool or "auto", default="auto"
         False stops after the first step. "auto" does so for "map", "sgd" and `paper`.
+    monotonic_cst : dict or sequence, optional
+        1 for each column that can only raise the chance of the second or a higher class, and -1 for
+        one that can only lower it. A dict goes by column name. It needs `refine`.
     criterion : {"aic_eps", "aic", "loo"}, default="aic_eps"
         Layers are added until it rises. "loo" needs Gibbs.
     depth : int, optional

@@ -5,21 +5,22 @@ A loaded model predicts without this module, which is slow to import.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
 from pbdn_pymc.backend.threads import on_one_thread
 from pbdn_pymc.deep.draws import NetworkDraws
-from pbdn_pymc.deep.joint import sample_joint
-from pbdn_pymc.estimators.plan import Plan
+from pbdn_pymc.estimators.plan import Plan, checked_sampling
 from pbdn_pymc.estimators.preparing import Prepared
 from pbdn_pymc.estimators.progress import progress
+from pbdn_pymc.estimators.sampling import sampled
 from pbdn_pymc.estimators.stages import Stages
 from pbdn_pymc.numerics.rows import dense, probe_rows, sample_of
+from pbdn_pymc.options import seed_from
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.monotone import monotone_terms
+from pbdn_pymc.outcomes.ordered import Ordered
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.fit_warnings import (
     chain_statistics,
@@ -34,10 +35,9 @@ from pbdn_pymc.stacking.building import Builder
 from pbdn_pymc.stacking.linear_heads import headed, mimicking
 from pbdn_pymc.stacking.projection import project, project_outputs
 from pbdn_pymc.stacking.search import Search
-from pbdn_pymc.stacking.stack import Network, Stack
+from pbdn_pymc.stacking.stack import Stack
 from pbdn_pymc.stacking.subsample import subsample
 from pbdn_pymc.stacking.validated import Validated
-from pbdn_pymc.tables.basis import basis_of
 from pbdn_pymc.tables.training import Training
 
 FIDELITY_ROWS = 2000
@@ -69,9 +69,10 @@ def fit_pbdn(
     classed = replace(rows, y=family.strata(rows), extras={})
     n_rows, n_classes = len(rows.y), classed.y.max() + 1
     plan.check_size(n_rows, rows.matrix.shape[1], n_classes)
-    seed = (
-        earlier.seed if earlier else int(check_random_state(plan.random_state).randint(2**31 - 1))
-    )
+    seed = earlier.seed if earlier else seed_from(plan.random_state)
+    terms = monotone_terms(plan.monotonic_cst, inputs, rows.matrix)
+    if terms.form.count and not isinstance(family, Ordered) and n_classes > 2:
+        raise ValueError("monotonic_cst needs two classes, or ordered ones.")
     rng = np.random.default_rng(seed)
     sample = subsample(classed, plan.building_rows(n_rows, n_classes), rng)
     start = stacks = [*(earlier.stacks if earlier else ()), *[Stack()] * plan.networks][
@@ -84,9 +85,10 @@ def fit_pbdn(
                 stacks = grown
             stages = _stages(plan, [stack.trimmed() for stack in stacks], seed)
             inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
-            fit = Fit(inputs, family, stages.weights, target)
+            fit = Fit(inputs, family, stages.weights, target, terms)
             if plan.refines:
-                fit = _sampled(plan, fit, rows, stages.depth, seed, advance)
+                options = {"n_jobs": plan.n_jobs, **checked_sampling(plan)}
+                fit = sampled(fit, rows, depth=stages.depth, seed=seed, advance=advance, **options)
                 advance("Projecting onto the small network")
                 stages = on_one_thread(_projected, fit, stages, classed, rng)
             advance("Checking the fit")
@@ -95,10 +97,10 @@ def fit_pbdn(
         if _depths_tried(stacks) <= _depths_tried(start) or not all(s.depth for s in stacks):
             raise
         stages = replace(_stages(plan, stacks, seed), interrupted=True)
-        if target.labels is None:
-            stages = replace(stages, projected=_provisional(stages.network, family, rows))
         inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
-        fit = Fit(inputs, family, stages.weights, target)
+        fit = Fit(inputs, family, stages.weights, target, terms)
+        stages = _provisional(fit, stages, rows)
+        fit = stages.small_fit(fit)
         return fit, on_one_thread(_measured, fit, stages, rows, sample)
 
     sides = ["low", "high"] if target.labels is None else target.labels
@@ -130,36 +132,13 @@ def _built(
     return search.grow(start, (Validated(builder) if validates else builder).deepen)
 
 
-def _sampled(
-    plan: Plan, fit: Fit, rows: Training, depth: int, seed: int, advance: Callable[[str], None]
-) -> Fit:
-    """Return the fit with draws of the joint network for its weights."""
-    basis = basis_of(rows.matrix, fit.inputs.encoder, fit.family.is_precise)
-    fit = replace(fit, inputs=replace(fit.inputs, basis=basis))
-    chains: Any = plan.given_chains
-    draws = sample_joint(
-        *(fit.inputs, fit.family, rows),
-        depth=depth,
-        seed=seed,
-        effective=lambda draws: effective_draws_of(replace(fit, weights=draws), rows),
-        advance=advance,
-        ess=plan.ess,
-        n_jobs=plan.n_jobs,
-        **chains,
-    )
-    return replace(fit, weights=draws)
-
-
 def _projected(fit: Fit, stages: Stages, rows: Training, rng: np.random.Generator) -> Stages:
     """Refit the small network to the joint one, and measure how closely it follows."""
-    if fit.family.quantity == "risk":
-        projected = project_outputs(stages.network, fit.typical_outputs, rows, rng)
-    else:
-        projected = project(stages.network, fit.family, fit.mean, rows, rng)
-    stages, some = (
-        replace(stages, projected=projected),
-        rows.at(sample_of(len(rows.y), FIDELITY_ROWS)),
-    )
+    built, some = stages.network, rows.at(sample_of(len(rows.y), FIDELITY_ROWS))
+    if fit.target.labels is not None or not _needs_mimic(fit):
+        stages = replace(stages, projected=project(built, fit.family, fit.mean, rows, rng))
+    if _needs_mimic(fit):
+        stages = replace(stages, mimic=project_outputs(built, fit.typical_outputs, rows, rng))
     wanted, found = (each.mean(some.matrix) for each in (fit, stages.small_fit(fit)))
     missed = some.weights @ (found - wanted) ** 2
     spread = some.weights @ (wanted - np.average(wanted, axis=0, weights=some.weights)) ** 2
@@ -168,13 +147,22 @@ def _projected(fit: Fit, stages: Stages, rows: Training, rng: np.random.Generato
     )
 
 
-def _provisional(built: Network, family: Family, rows: Training) -> Network:
-    """Return the network that predicts a quantity or a risk after an interrupted fit."""
-    some = rows.at(probe_rows(len(rows.y)))
+def _needs_mimic(fit: Fit) -> bool:
+    """Say whether a small network must give outputs, for a curve or for a constraint to hold."""
+    return bool(fit.terms.form.count) or fit.quantity not in ("probability", "prediction")
+
+
+def _provisional(fit: Fit, stages: Stages, rows: Training) -> Stages:
+    """Give the built network the heads with which it predicts after an interrupted fit."""
+    some, built = rows.at(probe_rows(len(rows.y))), stages.network
     X = dense(some.matrix)
-    if family.quantity == "risk":
-        return mimicking(built.layers, X, np.zeros((len(X), family.outputs)), {})
-    return headed(built, family, X, some.rates[:, None])
+    if _needs_mimic(fit):
+        free = {each.free: each.start for each in fit.family.parameters.values()}
+        zeros = np.zeros((len(X), fit.family.outputs + fit.terms.form.count))
+        return replace(stages, mimic=mimicking(built.layers, X, zeros, free))
+    if fit.target.labels is None:
+        return replace(stages, projected=headed(built, fit.family, X, some.rates[:, None]))
+    return stages
 
 
 def _stages(plan: Plan, stacks: list[Stack], seed: int) -> Stages:

@@ -21,7 +21,7 @@ from pbdn_pymc.ishm.prior import Prior
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.response import fit_of
-from pbdn_pymc.results.summary import Summary
+from pbdn_pymc.results.summary import Summary, uses_of
 from pbdn_pymc.tables.targets import amounts, required
 from pbdn_pymc.tables.training import Training
 
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 class PBDN(Estimator):
     """`PBDNClassifier` describes the options and the attributes."""
 
+    monotonic_cst: Any = None
     criterion: str = "aic_eps"
     depth: int | None = None
     max_depth: int = 10
@@ -81,7 +82,9 @@ class PBDN(Estimator):
         resumes = plan.warm_start and self.__sklearn_is_fitted__()
         if resumes:
             plan.check_unchanged(self.built_with_)
-        prepared = prepare(*given, earlier=self.fit_ if resumes else None, **how)
+        prepared = prepare(
+            *given, earlier=self.fit_ if resumes else None, monotonic_cst=self.monotonic_cst, **how
+        )
         earlier: Stages | None = self.stages_ if resumes else None  # type: ignore[has-type]
         self.fit_, self.stages_ = fit_pbdn(plan, prepared, family_of(prepared), earlier)
         if self.stages_.interrupted:
@@ -165,7 +168,7 @@ class PBDN(Estimator):
         values, extras = fit.observed(n_rows, required(y), exposure=exposure, **extras)
         weights = amounts(weights, "sample_weight", n_rows, zero=True)
         rows = Training(matrix, values, weights, np.arange(n_rows), extras)
-        return joint_model(fit.inputs, fit.family, cast(NetworkDraws, fit.weights), rows)
+        return joint_model(fit.inputs, fit.family, fit.terms, cast(NetworkDraws, fit.weights), rows)
 
     def diagnostics(self) -> pd.DataFrame:
         """Return R-hat, ESS and MCSE of quantities that the order of the units cannot affect.
@@ -219,7 +222,7 @@ class PBDN(Estimator):
             facts = [
                 f"{cost}: it averages {self.joint_.chains} chains of {self.joint_.draws} draws of "
                 "the joint network.",
-                *_uses_of(self.stages_.effective_draws),
+                *uses_of(self.stages_.effective_draws),
             ]
         elif len(self.networks_) > 1:
             facts = [f"{cost}, averaging {len(self.networks_)} networks; the best is shown."]
@@ -233,16 +236,3 @@ class PBDN(Estimator):
         elif self.stages_.interrupted:
             facts.append("The fit was interrupted. Set warm_start=True and fit again to finish it.")
         return tuple(facts)
-
-
-def _uses_of(effective_draws: float | None) -> list[str]:
-    """Say in plain words what so many effective draws are good for, if that was measured."""
-    if effective_draws is None:
-        return []
-    if effective_draws >= 400:
-        uses = "enough for predictions, for the ends of intervals, and for comparing models"
-    elif effective_draws >= 20:
-        uses = "enough for predictions and rough intervals. For precise intervals, set ess=400"
-    else:
-        uses = "so few that another seed may change predictions and intervals. Set ess=100 or more"
-    return [f"A typical prediction has about {effective_draws:.0f} effective draws: {uses}."]

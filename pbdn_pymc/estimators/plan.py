@@ -55,6 +55,7 @@ class Plan:
     n_jobs: int | None
     progressbar: bool | str
     random_state: Any
+    monotonic_cst: Any = None
     classifies: bool = False
     refine: bool | str = "auto"
     inference: str = "gibbs"
@@ -78,31 +79,21 @@ class Plan:
         check_choice("inference", self.inference, tuple(MAX_FEATURES))
         check_choice("criterion", self.criterion, CRITERIA)
         check_choice("procedure", self.procedure, ("default", "paper"))
-        check_choice("progressbar", self.progressbar, ("auto", True, False))
         check_choice("refine", self.refine, ("auto", True, False))
         check_choice("warm_start", self.warm_start, (True, False))
         for name in ("max_depth", "max_hyperplanes", "sweeps"):
             check_count(name, getattr(self, name))
-        for name in (
-            "depth",
-            "n_networks",
-            "chains",
-            "draws",
-            "tune",
-            "ess",
-            "batches",
-            "batch_size",
-        ):
+        for name in ("depth", "n_networks", "batches", "batch_size"):
             if getattr(self, name) is not None:
-                check_count(f"{name}, unless None,", getattr(self, name), int(name != "tune"))
-        if self.n_jobs is not None and not (type(self.n_jobs) is int and self.n_jobs < 0):
-            check_count("n_jobs, unless None or negative,", self.n_jobs)
+                check_count(f"{name}, unless None,", getattr(self, name))
+        checked_sampling(self)
         if not isinstance(self.prior, Prior | None):
             raise ValueError(f"prior must be a pbdn_pymc.Prior or None; got {self.prior!r}.")
         if self.procedure == "paper" and self.inference == "map":
             raise ValueError('The paper has no inference="map"; it uses "gibbs" or "sgd".')
-        if self.ess is not None and not self.refines:
-            raise ValueError("ess is for the joint network, so it needs refine=True.")
+        for name in ("ess", "monotonic_cst"):
+            if getattr(self, name) is not None and not self.refines:
+                raise ValueError(f"{name} is for the joint network, so it needs refine=True.")
         if self.criterion == "loo" and self.inference != "gibbs":
             raise ValueError('criterion="loo" needs posterior draws, so inference="gibbs".')
         if self.criterion == "loo" and self._kept_draws < LEAST_LOO_DRAWS:
@@ -216,3 +207,17 @@ class Plan:
             sweeps=self.sweeps,
             smooth=self.criterion == "loo",
         )
+
+
+def checked_sampling(options: Any) -> dict[str, int]:
+    """Check the options of the joint network's chains, and return those that the user has set."""
+    check_choice("progressbar", options.progressbar, ("auto", True, False))
+    jobs = options.n_jobs
+    if jobs is not None and not (isinstance(jobs, Integral) and int(jobs) < 0):
+        check_count("n_jobs, unless None or negative,", jobs)
+    given = {name: getattr(options, name) for name in ("chains", "draws", "tune", "ess")}
+    return {
+        name: check_count(f"{name}, unless None,", value, int(name != "tune"))
+        for name, value in given.items()
+        if value is not None
+    }

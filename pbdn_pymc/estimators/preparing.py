@@ -8,6 +8,8 @@ import numpy as np
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.registry import family_for, family_named
 from pbdn_pymc.results.fit import Fit, Target
+from pbdn_pymc.tables.constraints import ordered_columns
+from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.inputs import Inputs, training_table
 from pbdn_pymc.tables.targets import (
     amounts,
@@ -41,12 +43,13 @@ def prepare(
     class_weight: Any = None,
     earlier: Fit | None = None,
     channels: int | None = None,
+    monotonic_cst: Any = None,
 ) -> Prepared:
     """Encode the user's rows, and decide how much each counts.
 
     Parameters
     ----------
-    X, y, sample_weight, groups, class_weight
+    X, y, sample_weight, groups, class_weight, monotonic_cst
         As the user gave them.
     extras : dict, optional
         The positive columns beside y, such as "exposure". Those that are None are left out.
@@ -63,6 +66,7 @@ def prepare(
     """
     table, names = training_table(X) if earlier is None else (earlier.inputs.table(X), None)
     n_rows = table.shape[0]
+    monotonic_cst = None if earlier else monotonic_cst  # an earlier encoding is kept
     labels: Any = earlier and earlier.target.labels
     named = {key: getattr(each, "name", "") for key, each in {"y": y, **(extras or {})}.items()}
     y = complete_column(y, "y", n_rows)
@@ -79,7 +83,8 @@ def prepare(
     else:
         values[used] = codes_among(labels, y[used])
 
-    given = Given(table, values, weights, groups, extras)
+    known = ordered_columns(table, monotonic_cst) if isinstance(table, Table) else ()
+    given = Given(table, values, weights, groups, extras, known)
     encoder, rows = prepared(given, earlier.inputs.encoder if earlier else None, channels)
     if class_weight is not None:
         totals = np.bincount(rows.y, rows.weights, len(labels))
@@ -92,11 +97,14 @@ def prepare(
     return Prepared(Inputs(encoder, names), target, rows)
 
 
-def quantity_family(likelihood: Any, y: Any, prepared: Prepared) -> Family:
-    """Return the named family of a quantity, or choose one, for the user's own y."""
-    rows = prepared.rows
+def quantity_family(likelihood: Any, y: Any, rows: Training, treatment: Any = None) -> Family:
+    """Return the named family of a quantity, or choose one. `y` is the user's own."""
     if len(rows.y) < 2:
         raise ValueError("X has 1 sample, or copies of one; a regressor needs at least two.")
-    kind = family_for(rows) if likelihood == "auto" else family_named(likelihood, "prediction")
+    kind = (
+        family_for(rows, treatment)
+        if likelihood == "auto"
+        else family_named(likelihood, "prediction")
+    )
     kind.check(numeric_targets(y), rows.extras)  # so that an error names the user's own row
     return kind.of(rows.y, rows.extras)

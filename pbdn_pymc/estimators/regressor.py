@@ -1,7 +1,6 @@
 """The regressor that learns its own widths and depth."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from pbdn_pymc.estimators.pbdn import PBDN
-from pbdn_pymc.estimators.preparing import quantity_family
+from pbdn_pymc.estimators.preparing import Prepared, quantity_family
 from pbdn_pymc.numerics.draws import tails
 from pbdn_pymc.options import check_choice, check_number
 from pbdn_pymc.outcomes.family import Family
@@ -39,6 +38,8 @@ class PBDNRegressor(RegressorMixin, PBDN):
         With "censored_" before one of these, all that falls below 0 is observed as 0. "poisson"
         and "negative_binomial" are for counts, "gamma" for positive amounts and "tweedie" for
         amounts with zeros. Those four take an exposure. "auto" chooses one from y.
+    monotonic_cst : dict or sequence, optional
+        1 for each column that can only raise the prediction, and -1 for one that can only lower it.
     criterion, depth, max_depth, max_hyperplanes, prior
         How the small network is built, as in `PBDNClassifier`.
     chains, draws, tune, ess, sweeps, warm_start, n_jobs, progressbar, random_state
@@ -85,7 +86,10 @@ class PBDNRegressor(RegressorMixin, PBDN):
         -------
         self
         """
-        family_of = partial(quantity_family, self.likelihood, y)
+
+        def family_of(prepared: Prepared) -> Family:
+            return quantity_family(self.likelihood, y, prepared.rows)
+
         return self._fit(family_of, X, y, sample_weight, groups, {"exposure": exposure})
 
     def predict(self, X: Any, exposure: Any = None, *, return_std: bool = False) -> Any:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.estimators.anr import ANRClassifier, ANRRegressor
+from pbdn_pymc.estimators.causal import PBDNCausal
 from pbdn_pymc.estimators.classifier import PBDNClassifier
 from pbdn_pymc.estimators.pbdn import PBDN
 from pbdn_pymc.estimators.plan import Plan
@@ -23,9 +24,11 @@ ESTIMATORS: dict[str, type] = {
     "PBDNClassifier": PBDNClassifier,
     "PBDNRegressor": PBDNRegressor,
     "PBDNSurvival": PBDNSurvival,
+    "PBDNCausal": PBDNCausal,
     "ANRClassifier": ANRClassifier,
     "ANRRegressor": ANRRegressor,
 }
+_CHECKS = ("seed", "effective_draws", "unmatched_share")
 
 
 def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
@@ -87,6 +90,11 @@ def _document(model: Any) -> Document:
     }
     if isinstance(model, PBDN):
         return document | {"stages": _write_stages(model.stages_)}
+    if isinstance(model, PBDNCausal):
+        table = schema.write_frame(model.diagnostics_)
+        return document | {
+            "checks": {"diagnostics": table} | {k: getattr(model, k + "_") for k in _CHECKS}
+        }
     history = schema.write_frame(model.history_)
     prices = {"gamma": float(model.gamma_), "weight_scale": float(model.weight_scale_)}
     return document | {"growth": prices | {"history": history}}
@@ -102,6 +110,10 @@ def _estimator(document: Document) -> Any:
         built_with = part["built_with"] or Plan.of(model).layer_options  # format 1 has none
         model.stages_ = _read_stages(part | {"built_with": built_with})
         model.fit_ = schema.read_fit(document["fit"], model.stages_.weights)
+    elif isinstance(model, PBDNCausal):
+        part, model.fit_ = document["checks"], schema.read_fit(document["fit"])
+        model.diagnostics_ = schema.read_frame(part["diagnostics"])
+        vars(model).update({key + "_": part[key] for key in _CHECKS})
     else:
         part, model.fit_ = document["growth"], schema.read_fit(document["fit"])
         model.gamma_, model.weight_scale_ = part["gamma"], part["weight_scale"]
@@ -115,6 +127,7 @@ def _write_stages(stages: Stages) -> Document:
     return vars(stages) | {
         "stacks": [schema.write_stack(stack) for stack in stages.stacks],
         "projected": stages.projected and schema.write_network(stages.projected),
+        "mimic": stages.mimic and schema.write_network(stages.mimic),
         "subtypes": stages.subtypes and list(stages.subtypes),
         "diagnostics": None
         if stages.diagnostics is None
@@ -126,6 +139,7 @@ def _read_stages(part: Document) -> Stages:
     read = {
         "stacks": tuple(schema.read_stack(stack) for stack in part["stacks"]),
         "projected": part["projected"] and schema.read_network(part["projected"]),
+        "mimic": part["mimic"] and schema.read_network(part["mimic"]),
         "subtypes": part["subtypes"] and tuple(part["subtypes"]),
         "diagnostics": part["diagnostics"] and schema.read_frame(part["diagnostics"]),
     }

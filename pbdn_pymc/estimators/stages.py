@@ -14,7 +14,8 @@ from pbdn_pymc.stacking.stack import Network, Stack
 class Stages:
     """The networks as they were built, the projected one, and what was measured on the rows.
 
-    The attributes are those of `PBDNClassifier`, with `stacks` for ``networks_``.
+    The attributes are those of `PBDNClassifier`, with `stacks` for ``networks_``. A
+    `mimic` predicts in place of the projected network, for survival and under a constraint.
     """
 
     stacks: tuple[Stack, ...]
@@ -24,6 +25,7 @@ class Stages:
     built_with: dict[str, str]
     interrupted: bool = False
     projected: Network | None = None
+    mimic: Network | None = None
     fidelity: float | None = None
     effective_draws: float | None = None
     subtypes: tuple[dict[str, np.ndarray], ...] | None = None
@@ -37,7 +39,7 @@ class Stages:
     @property
     def network(self) -> Network:
         """The small network, which `compact` keeps and the subtypes describe."""
-        return self.projected or self.built.network
+        return self.projected or (None if self.interrupted else self.mimic) or self.built.network
 
     @property
     def depth(self) -> int:
@@ -62,6 +64,8 @@ class Stages:
     @property
     def weights(self) -> Network | Ensemble:
         """What predicts where there is no joint network."""
+        if self.mimic:
+            return self.mimic
         stacks = [each if self.predicts_mean else each.without_draws() for each in self.stacks]
         ensemble = Ensemble(stacks)
         return self.projected or (

@@ -11,18 +11,22 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.anr.network import GrownNetwork, Layers
+from pbdn_pymc.causal.treatment import Arms, Dose
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.files.upgrade2 import Part
 from pbdn_pymc.ishm.machine import Posterior
 from pbdn_pymc.numerics.rows import Scaling
+from pbdn_pymc.outcomes.monotone import Monotone
 from pbdn_pymc.outcomes.registry import FAMILIES
+from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.stacking.heads import Head, Linear, Mimic, NoisyOr
 from pbdn_pymc.stacking.layers import Layer
 from pbdn_pymc.stacking.stack import Network, Stack
 from pbdn_pymc.tables.inputs import Inputs
 
+_TERMS: dict[str, Any] = {each.name: each for each in (Terms, Monotone, Arms, Dose)}
 _DRAWS = ("log_r", "beta", "b", "gamma0", "c0", "active_hyperplanes")
 
 
@@ -33,6 +37,8 @@ def write_fit(fit: Fit) -> Part:
         "inputs": fit.inputs.to_document(),
         "family": {"name": fit.family.name} | asdict(fit.family),
         "target": asdict(fit.target),
+        "terms": {"name": fit.terms.name}
+        | {n: write_fit(v) if isinstance(v, Fit) else v for n, v in vars(fit.terms).items()},
     }
     if isinstance(weights, NetworkDraws):
         draws = {key: getattr(weights, key) for key in ("weights", "hyperparameters", "stats")}
@@ -49,7 +55,11 @@ def read_fit(part: Part, weights: Any = None) -> Fit:
         weights = read_grown(part["grown"])
     units = dict(part["family"])
     family = FAMILIES[units.pop("name")](**units)
-    return Fit(Inputs.from_document(part["inputs"]), family, weights, Target(**part["target"]))
+    kept = {name: read_fit(v) if name == "propensity" else v for name, v in part["terms"].items()}
+    terms = _TERMS[kept.pop("name")](**kept)
+    return Fit(
+        Inputs.from_document(part["inputs"]), family, weights, Target(**part["target"]), terms
+    )
 
 
 def write_stack(stack: Stack) -> Part:

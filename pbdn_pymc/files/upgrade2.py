@@ -14,6 +14,7 @@ def from_format_2(old: Part) -> Part:
     fit: Part = {
         "inputs": table | {"basis": None, "clips": True},
         "family": _family(old),
+        "terms": {"name": "none"},
         "target": {"labels": old["classes"], "names": {k: v for k, v in names.items() if v}},
     }
     new = {key: old[key] for key in ("estimator", "parameters", "set_output")} | {"fit": fit}
@@ -35,7 +36,9 @@ def from_format_2(old: Part) -> Part:
     for layer in pbdn["projected"] or ():
         layer["head"]["knee"] = np.inf
     refines = (pbdn["built_with"] or {}).get("refine") == "True"
-    return new | {"stages": pbdn | {"interrupted": refines and pbdn["fidelity"] is None}}
+    return new | {
+        "stages": pbdn | {"mimic": None, "interrupted": refines and pbdn["fidelity"] is None}
+    }
 
 
 def _family(old: Part) -> Part:

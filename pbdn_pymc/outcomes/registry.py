@@ -60,8 +60,8 @@ def family_named(name: Any, quantity: str | None = None) -> type[Family]:
     return FAMILIES[name]
 
 
-def family_for(rows: Training) -> type[Family]:
-    """Choose the likelihood of a quantity."""
+def family_for(rows: Training, treatment: np.ndarray | None = None) -> type[Family]:
+    """Choose the likelihood of a quantity, which may also depend on a treatment."""
     if "exposure" in rows.extras:
         # Whole numbers are counts, unless they jump from 0 to large values, as rounded claims do.
         paid = rows.y[rows.y > 0]
@@ -69,18 +69,19 @@ def family_for(rows: Training) -> type[Family]:
         counts = (rows.y % 1 == 0).all() and not jumps
         return NegativeBinomial if counts else Tweedie if rows.y.min() <= 0 else Gamma
     zeros = rows.y.min() == 0 < rows.y.max() and np.mean(rows.y == 0) >= ZEROS
-    leans = abs(skewness(_rough_noise(rows.at(sample_of(len(rows.y), PILOT_ROWS))))) > LEANING
+    at = sample_of(len(rows.y), PILOT_ROWS)
+    X = np.column_stack([dense(rows.matrix[at]), *([] if treatment is None else [treatment[at]])])
+    leans = abs(skewness(_rough_noise(X, rows.y[at]))) > LEANING
     if zeros or is_skewed(rows.y):
         return CensoredSkewed if leans else CensoredNormal
     return Skewed if leans else Normal
 
 
-def _rough_noise(rows: Training) -> np.ndarray:
+def _rough_noise(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return the residuals of an additive fit, each over the size that such a fit gives it."""
     from sklearn.linear_model import Ridge  # slow to import, and predicting does not need it
 
-    X = dense(rows.matrix)
     inputs = basis_of(X, TableEncoder.for_array(X.shape[1]), fine=True).apply(X)
-    residuals = rows.y - Ridge().fit(inputs, rows.y).predict(inputs)
+    residuals = y - Ridge().fit(inputs, y).predict(inputs)
     sizes = Ridge(10.0).fit(inputs, np.abs(residuals)).predict(inputs)
     return residuals / np.maximum(sizes, 0.3 * np.abs(residuals).mean() + 1e-300)

@@ -18,8 +18,8 @@ from pbdn_pymc.plots.style import (
     one_axes,
     require_classifier,
 )
-from pbdn_pymc.results.columns import take_rows
 from pbdn_pymc.tables.targets import codes_among, numeric_targets
+from pbdn_pymc.tables.user_columns import take_rows
 
 RARE = 0.2
 """A class is rare if its share of the rows is below this, divided by the number of classes."""

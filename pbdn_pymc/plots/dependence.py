@@ -10,9 +10,9 @@ from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import Scale, spread
 from pbdn_pymc.plots.style import colour, legend_above, marker, one_axes, quantity
-from pbdn_pymc.results.columns import Column
 from pbdn_pymc.results.effects import effects as effects_of
 from pbdn_pymc.results.response import made_up_rows, response_of
+from pbdn_pymc.tables.user_columns import Column
 
 MOST_LEVELS = 16
 """Of more categories than this, those with the highest and lowest predictions are drawn."""

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.plots.plane import MOST_POINTS, Plane
 from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
-from pbdn_pymc.results.columns import columns_of
 from pbdn_pymc.results.response import made_up_rows
 from pbdn_pymc.tables.targets import codes_among
+from pbdn_pymc.tables.user_columns import columns_of
 
 NUMBER_GAP = 0.1
 """The least distance between two subtypes' labels, as a fraction of the panel's width."""

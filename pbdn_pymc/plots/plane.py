@@ -17,9 +17,9 @@ from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import FEW_VALUES, Scale, spread
 from pbdn_pymc.plots.style import colour, marker
-from pbdn_pymc.results.columns import take_rows
 from pbdn_pymc.results.response import response_of
 from pbdn_pymc.tables.frames import as_frame
+from pbdn_pymc.tables.user_columns import take_rows
 
 MARGIN = 0.06
 MOST_LEVELS = 12

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from pbdn_pymc.options import check_count
 from pbdn_pymc.plots.scales import spelled
 from pbdn_pymc.plots.style import colour, list_size, one_axes, plain, quantity
-from pbdn_pymc.results.columns import take_rows
 from pbdn_pymc.results.contributions import contributions, reasons
 from pbdn_pymc.results.importance import importance as importance_of
 from pbdn_pymc.results.response import made_up_rows, response_of
 from pbdn_pymc.results.summary import number
+from pbdn_pymc.tables.user_columns import take_rows
 
 LOWERS, RAISES = colour(0), colour(5)
 

@@ -22,10 +22,10 @@ from pbdn_pymc.plots.calibration import predictions, reliability, telling_classe
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.ranking import draw_importance
 from pbdn_pymc.plots.style import has_draws, list_size
-from pbdn_pymc.results.columns import take_rows
 from pbdn_pymc.results.response import response_of
 from pbdn_pymc.results.summary import html_table
 from pbdn_pymc.tables.targets import codes_among, numeric_targets
+from pbdn_pymc.tables.user_columns import take_rows
 
 RANKED_COLUMNS, CURVES = 15, 6
 CURVE_ROWS, CURVE_POINTS = 300, 20

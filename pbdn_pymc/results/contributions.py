@@ -10,7 +10,6 @@ import scipy
 from pbdn_pymc.numerics.rows import Matrix, chunks, dense, sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.outcomes.linked import Link
-from pbdn_pymc.results.columns import row_labels, typical_row
 from pbdn_pymc.results.response import (
     MOST_DRAWS,
     SUMMARY,
@@ -21,6 +20,7 @@ from pbdn_pymc.results.response import (
 )
 from pbdn_pymc.results.shapley import Coalitions, design, logistic_correction
 from pbdn_pymc.tables.names import unused_name
+from pbdn_pymc.tables.user_columns import row_labels, typical_row
 
 FEWEST_COALITIONS, MOST_COALITIONS, EVALUATIONS_PER_ROW = 128, 768, 12_800
 """By default a row is tried with as many subsets of its columns as make so many evaluations over

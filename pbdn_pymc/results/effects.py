@@ -11,7 +11,6 @@ import pandas as pd
 from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.options import check_choice, check_count
 from pbdn_pymc.outcomes.linked import Link
-from pbdn_pymc.results.columns import Column, row_labels, take_rows
 from pbdn_pymc.results.response import (
     MOST_DRAWS,
     SUMMARY,
@@ -22,6 +21,7 @@ from pbdn_pymc.results.response import (
     summarised,
 )
 from pbdn_pymc.tables.names import unused_name
+from pbdn_pymc.tables.user_columns import Column, row_labels, take_rows
 
 CURVE_POINTS, MAP_POINTS = 30, 15
 

@@ -6,14 +6,16 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from pbdn_pymc.numerics.draws import quantiles_of, tails
-from pbdn_pymc.numerics.rows import Matrix, chunks
+from pbdn_pymc.numerics.rows import Matrix, chunks, dense
 from pbdn_pymc.numerics.weights import Weights
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.parameters import Own
+from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.stacking.ensemble import Ensemble
+from pbdn_pymc.stacking.projection import Goal
 from pbdn_pymc.tables.inputs import Inputs
 from pbdn_pymc.tables.targets import codes_among, complete_column, extras_of, numeric_targets
 from pbdn_pymc.tables.training import Extras
@@ -43,13 +45,27 @@ class Fit:
     """Inputs, a family and weights, whether an estimator or `pm.sample` made them.
 
     The methods take rows of features, which ``inputs.read`` makes from the user's table. A
-    *response* is each class's probability, or the mean outcome at an exposure of 1.
+    *response* is each class's probability, the mean outcome at an exposure of 1, or the effect of
+    a treatment on that.
     """
 
     inputs: Inputs
     family: Family
     weights: Weights
     target: Target = field(default_factory=Target)
+    terms: Terms = field(default_factory=Terms)
+
+    @property
+    def quantity(self) -> str:
+        """What a response is, in a word."""
+        return self.terms.quantity or self.family.quantity
+
+    @property
+    def axis(self) -> pd.Index | None:
+        """The labels of the responses: the classes, or the treatments that are compared."""
+        if self.target.labels is None:
+            return self.terms.axis
+        return pd.Index(self.target.labels, name="class", tupleize_cols=False)
 
     @cached_property
     def _direct(self) -> Any:
@@ -67,14 +83,14 @@ class Fit:
         """Return the responses (draws, rows, responses) in all the draws, or in `most` of them."""
         if self._direct:
             return self._direct.response_draws(X, most)
-        parts = [self.family.mean(f, own) for _, f, own in self._outputs(X, most)]
+        parts = list(self._responses(X, most))
         return np.moveaxis(np.concatenate(parts, axis=-1, dtype=float), 0, -1)
 
     def mean(self, X: Matrix) -> np.ndarray:
         """Return the average of `response_draws`, of shape (rows, responses)."""
         if self._direct:
             return self._direct.mean(X)
-        parts = (self.family.mean(f, own) for _, f, own in self._outputs(X))
+        parts = self._responses(X)
         mean = np.concatenate([each.mean(axis=1, dtype=float).T for each in parts])
         return mean if self.target.labels is None else mean / mean.sum(axis=1, keepdims=True)
 
@@ -82,36 +98,41 @@ class Fit:
         """Return equal-tailed intervals (rows, responses, 2) of `response_draws`."""
         if isinstance(self.weights, Ensemble):
             return self.weights.mean_interval(X, prob)
-        parts = (self.family.mean(f, own).transpose(2, 0, 1) for _, f, own in self._outputs(X))
+        parts = (each.transpose(2, 0, 1) for each in self._responses(X))
         return np.concatenate([quantiles_of(each, tails(prob)) for each in parts])
+
+    def outcome_mean(self, X: Matrix, extras: Extras) -> np.ndarray:
+        """Return the mean (rows,) of new outcomes, given all the extra columns."""
+        parts = self._outputs(X, extras)
+        means = [self.family.mean(f, own)[-1].mean(axis=0) for _, f, own, _ in parts]
+        return np.hstack(means) * extras.get("exposure", 1.0)
 
     def quantiles(self, X: Matrix, extras: Extras, levels: np.ndarray) -> np.ndarray:
         """Return quantiles (rows, levels) of new outcomes."""
-        parts = self._outputs(X)
         return np.vstack(
-            [self.family.quantiles(f, o, _at(extras, at), levels) for at, f, o in parts]
+            [self.family.quantiles(*part, levels) for _, *part in self._outputs(X, extras)]
         )
 
     def spread(self, X: Matrix, extras: Extras) -> np.ndarray:
         """Return the standard deviation (rows,) of new outcomes."""
-        parts, moments = self._outputs(X), self.family.moments
-        return np.sqrt(np.hstack([moments(f, own, _at(extras, at))[1] for at, f, own in parts]))
+        return np.sqrt(
+            np.hstack([self.family.moments(*part)[1] for _, *part in self._outputs(X, extras)])
+        )
 
     def log_density(self, X: Matrix, y: np.ndarray, extras: Extras) -> np.ndarray:
         """Return each outcome's log-density (rows,), averaged over the draws."""
-        parts, density = self._outputs(X), self.family.log_density
-        each = (density(f, own, y[at], _at(extras, at)) for at, f, own in parts)
-        return np.hstack([scipy.special.logsumexp(one, axis=0) - np.log(len(one)) for one in each])
+        parts = self._log_likelihoods(X, y, extras)
+        return np.hstack(
+            [scipy.special.logsumexp(each, axis=0) - np.log(len(each)) for each in parts]
+        )
 
     def log_likelihood(self, X: Matrix, y: np.ndarray, extras: Extras) -> np.ndarray:
         """Return each outcome's log-density under each draw (draws, rows)."""
-        parts, density = self._outputs(X), self.family.log_density
-        return np.hstack([density(f, own, y[at], _at(extras, at)) for at, f, own in parts])
+        return np.hstack(list(self._log_likelihoods(X, y, extras)))
 
     def outcome_draws(self, X: Matrix, extras: Extras, rng: np.random.Generator) -> np.ndarray:
         """Return a new outcome for each draw and row (draws, rows)."""
-        parts = self._outputs(X)
-        return np.hstack([self.family.draw(f, own, _at(extras, at), rng) for at, f, own in parts])
+        return np.hstack([self.family.draw(*part, rng) for _, *part in self._outputs(X, extras)])
 
     def observed(self, n_rows: int, y: Any, **extras: Any) -> tuple[Any, Extras]:
         """Return a user's y, which may be None, and extra columns, as the family reads them."""
@@ -123,28 +144,17 @@ class Fit:
         self.family.check(y, extras)
         return y, extras
 
-    def typical_outputs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray, dict[str, float]]:
-        """Describe the posterior by one network's outputs, which a small network can learn.
-
-        Returns
-        -------
-        outputs, sensitivity : ndarray of shape (rows, outputs)
-            The mean outputs, and the square of the response's slope in each.
-        free : dict
-            The means of the likelihood's free variables.
-        """
+    def typical_outputs(self, X: np.ndarray) -> Goal:
+        """Describe the posterior by one network's outputs, which a small network can learn."""
         free = {name: each.mean(keepdims=True) for name, each in self.weights.own().items()}
-        f = np.concatenate(
-            [f.mean(axis=1, keepdims=True, dtype=float) for _, f, _ in self._outputs(X)], -1
+        g = np.concatenate([self.terms.form.typical(each) for *_, each in self._evaluated(X)], -1)
+        visible, steps = self.terms.visible(X), 0.01 * np.eye(len(g))[..., None, None]
+        at, *moved = (
+            self.terms.response(self.family, g + step, X, visible, free) for step in (0, *steps)
         )
-        own, steps = self.family.values(free), 0.01 * np.eye(len(f))[..., None, None]
-        slopes = [
-            (self.family.mean(f + step, own) - self.family.mean(f, own)) / 0.01 for step in steps
-        ]
-        return (
-            f[:, 0].T,
-            np.square(slopes).sum(axis=(1, 2)).T,
-            {n: v.item() for n, v in free.items()},
+        sensitivity = np.square((moved - at) / 0.01).sum(axis=(1, 2)).T
+        return Goal(
+            visible, g[:, 0].T, sensitivity, {name: each.item() for name, each in free.items()}
         )
 
     def by_chain(self, draws: np.ndarray) -> np.ndarray:
@@ -152,14 +162,33 @@ class Fit:
         chains = self.weights.chains if len(draws) % self.weights.chains == 0 else 1
         return draws.reshape(chains, -1, *draws.shape[1:])
 
-    def _outputs(self, X: Matrix, most: int | None = None) -> Iterator[tuple[slice, Any, Own]]:
-        """Yield chunks of rows, each with its outputs and the likelihood's own variables."""
-        own = (free := self.weights.own(most)) and self.family.values(free)
+    def _evaluated(self, X: Matrix, most: int | None = None) -> Iterator[tuple]:
+        """Yield chunks of rows, each with its features, what the network reads, and its outputs."""
         draws = min(most or self.weights.count, self.weights.count)
         dtype = "float32" if draws > 1 and X.shape[0] * draws >= BULK else "float64"
-        for part in chunks(X.shape[0], 2 * (draws * self.family.outputs + X.shape[1] + 100)):
-            yield part, self.weights.evaluate(self.inputs.expand(X[part], dtype), most), own
+        outputs = self.family.outputs + self.terms.form.count
+        for part in chunks(X.shape[0], 2 * (draws * outputs + X.shape[1] + 100)):
+            visible = self.terms.visible(features := dense(X[part]))
+            yield (
+                part,
+                features,
+                visible,
+                self.weights.evaluate(self.inputs.expand(visible, dtype), most),
+            )
 
+    def _responses(self, X: Matrix, most: int | None = None) -> Iterator[np.ndarray]:
+        free = self.weights.own(most)
+        for _, features, visible, g in self._evaluated(X, most):
+            yield self.terms.response(self.family, g, features, visible, free)
 
-def _at(extras: Extras, rows: slice) -> Extras:
-    return {name: values[rows] for name, values in extras.items()}
+    def _outputs(self, X: Matrix, extras: Extras) -> Iterator[tuple[slice, Any, Any, Any]]:
+        """Yield chunks of rows, each with the family's outputs, own variables and extra columns."""
+        free = self.weights.own()
+        for part, features, visible, g in self._evaluated(X):
+            beside = {name: values[part] for name, values in extras.items()}
+            f = self.terms.form.combined(g, self.terms.functions(features, visible, beside), free)
+            yield part, f, self.family.values(free), beside
+
+    def _log_likelihoods(self, X: Matrix, y: np.ndarray, extras: Extras) -> Iterator[np.ndarray]:
+        for part, f, own, beside in self._outputs(X, extras):
+            yield self.family.log_density(f, own, y[part], beside)

@@ -47,16 +47,14 @@ def joint_statistics(fit: Fit, rows: Training) -> pd.DataFrame:
     some = rows.at(probe_rows(len(rows.y)))
     total = fit.by_chain(fit.log_likelihood(some.matrix, some.y, some.extras) @ some.weights)
     what, shown = probed(fit, some.matrix)
-    noise = noise_about(shown, some.y, some.extras)
+    noise = noise_of(fit, some.matrix, some.y, some.extras)
     return convergence.judged({"log_likelihood": total}, what, shown, ESTIMATOR_REMEDY, noise)
 
 
-def noise_about(means: np.ndarray, y: np.ndarray, extras: Extras) -> float:
-    """Return the spread of outcomes about draws of their means, for each unit of exposure."""
-    exposure = extras.get("exposure", 1.0)
-    return float(
-        np.sqrt(np.mean((y - exposure * means.mean(axis=(0, 1))) ** 2)) / np.mean(exposure)
-    )
+def noise_of(fit: Fit, X: Matrix, y: np.ndarray, extras: Extras) -> float:
+    """Return the spread of outcomes about their means, for each unit of exposure."""
+    errors = y - fit.outcome_mean(X, extras)
+    return float(np.sqrt(np.mean(errors**2)) / np.mean(extras.get("exposure", 1.0)))
 
 
 def effective_draws_of(fit: Fit, rows: Training) -> float:
@@ -70,7 +68,7 @@ def probed(fit: Fit, X: Matrix) -> tuple[str, np.ndarray]:
     """Name and return each row's mean or likeliest class's probability (chains, draws, rows)."""
     response = fit.response_draws(X)
     draws = response[:, np.arange(X.shape[0]), response.mean(axis=0).argmax(axis=1)]
-    return fit.family.quantity.replace("prediction", "mean"), fit.by_chain(draws)
+    return fit.quantity.replace("prediction", "mean"), fit.by_chain(draws)
 
 
 def check_gain(log_likelihood: float, rows: Training) -> None:

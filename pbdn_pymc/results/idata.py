@@ -14,12 +14,12 @@ from pbdn_pymc.ishm.machine import Posterior, log_likelihood
 from pbdn_pymc.ishm.relabelling import MachineDraws
 from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.numerics.rows import Matrix, Scaling, probe_rows, unscaled
-from pbdn_pymc.results.columns import row_labels
 from pbdn_pymc.results.fit import Fit
-from pbdn_pymc.results.fit_warnings import noise_about, probed
+from pbdn_pymc.results.fit_warnings import noise_of, probed
 from pbdn_pymc.tables.inputs import DESCRIPTION, named_inputs
 from pbdn_pymc.tables.names import unused_name
 from pbdn_pymc.tables.training import Extras
+from pbdn_pymc.tables.user_columns import row_labels
 
 MAX_POINTWISE = 2 * 10**8
 """The most numbers, draws x rows, in one group of a result."""
@@ -31,8 +31,9 @@ _DIMS = {
     "r": ["hyperplane"],
     "beta": ["hyperplane", "coefficient"],
     "X": ["row", "feature"],
-    **{name: ["row"] for name in ("y", "exposure", "event", "entry")},
+    **{name: ["row"] for name in ("y", "exposure", "event", "entry", "treatment")},
     "risk": ["probe"],
+    "effect": ["probe"],
     "probability": ["probe"],
     "mean": ["probe"],
     "relevance": ["feature"],
@@ -56,14 +57,12 @@ def labelled_draws(fit: Fit, X: Any, axis: pd.Index | None = None) -> xr.DataArr
 
     That axis is by default the classes.
     """
-    matrix = fit.inputs.read(X)
-    if axis is None and fit.target.labels is not None:
-        axis = pd.Index(fit.target.labels, name="class", tupleize_cols=False)
+    matrix, axis = fit.inputs.read(X), fit.axis if axis is None else axis
     check_pointwise(fit.response_draws(matrix[:1]).size * matrix.shape[0])
     values, dims = fit.by_chain(fit.response_draws(matrix)), ["chain", "draw", "row"]
     coords: dict[Any, Any] = dict(zip(dims, map(np.arange, values.shape), strict=False))
     coords["row"] = row_labels(X, matrix.shape[0]).to_flat_index().to_numpy()
-    name = fit.family.quantity.replace("prediction", "mean")
+    name = fit.quantity.replace("prediction", "mean")
     if axis is None:
         return xr.DataArray(values[..., 0], coords, dims, name)
     return xr.DataArray(values, coords | {axis.name: axis.to_numpy()}, [*dims, axis.name], name)
@@ -96,10 +95,10 @@ def joint_idata(
         dims=_DIMS,
     )
     idata["posterior"].attrs["network"] = "joint"
-    if y is not None:
-        at, (shown,) = probe_rows(len(y)), groups["probes"].values()
-        idata["probes"].attrs["noise"] = noise_about(
-            shown, y[at], {n: v[at] for n, v in extras.items()}
+    if X is not None and y is not None:
+        at = probe_rows(len(y))
+        idata["probes"].attrs["noise"] = noise_of(
+            fit, X[at], y[at], {n: v[at] for n, v in extras.items()}
         )
     return idata
 

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from pbdn_pymc.numerics.draws import quantiles_of, tails
 from pbdn_pymc.numerics.rows import Matrix, chunks
 from pbdn_pymc.outcomes.linked import Link
-from pbdn_pymc.results.columns import Column, columns_of, named_after
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.frames import some
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning
+from pbdn_pymc.tables.user_columns import Column, columns_of, named_after
 
 MOST_DRAWS = 200
 """A longer posterior is thinned to this many evenly spaced draws."""
@@ -49,13 +49,13 @@ class Response:
     @property
     def quantity(self) -> str:
         """What is predicted, such as "probability"."""
-        return self.fit.family.quantity
+        return self.fit.quantity
 
     @cached_property
     def outputs(self) -> pd.Index | None:
         """The label of each output. None if the prediction is one number."""
-        if (labels := self.fit.target.labels) is not None:
-            return pd.Index(labels, name="class", tupleize_cols=False)
+        if self.fit.axis is not None:
+            return self.fit.axis
         count = self.draws(np.zeros((1, len(self.fit.inputs.names))), 1).shape[-1]
         return pd.RangeIndex(count, name="output") if count > 1 else None
 

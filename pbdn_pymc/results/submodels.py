@@ -15,6 +15,8 @@ from pbdn_pymc.ishm.relabelling import MachineDraws
 from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.numerics.rows import Matrix, dense
 from pbdn_pymc.outcomes.linked import Link, Linked
+from pbdn_pymc.outcomes.monotone import Monotone
+from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.results.convergence import check_truncation
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.frames import Table, some
@@ -67,6 +69,13 @@ class Submodel:
         return _SubmodelInputs.from_document(self.description["inputs"])
 
     @cached_property
+    def terms(self) -> Terms:
+        arrays = {
+            name: np.array(each) for name, each in self.description.get("monotone", {}).items()
+        }
+        return Monotone(**arrays) if arrays else Terms()
+
+    @cached_property
     def weights(self) -> Any:
         """The draws, as `Weights`."""
         raise NotImplementedError
@@ -87,7 +96,8 @@ class Submodel:
             link, quantity = probability, "probability"
         outputs, rows = self.description.get("architecture", {}).get("outputs", 1), self.training()
         inputs = replace(self.inputs, average=None if rows is None else rows.mean(axis=0))
-        return Fit(inputs, Linked(outputs=outputs, link=link, quantity=quantity), self.weights)
+        family = Linked(outputs=outputs - self.terms.form.count, link=link, quantity=quantity)
+        return Fit(inputs, family, self.weights, terms=self.terms)
 
     def training(self, model: Any = None) -> np.ndarray | None:
         """Return the features (rows, features) of the training rows, or else None.
@@ -98,8 +108,8 @@ class Submodel:
         data = group(self.idata, "constant_data")
         if self.description["container"] in data:
             return dense(data[self.description["container"]].values)
-        if "pymc" not in sys.modules or self.inputs.basis:  # without PyMC there is no model
-            return None
+        if "pymc" not in sys.modules or self.inputs.basis or self.terms.form.count:
+            return None  # there is no model, or its network does not read the features as they are
         from pbdn_pymc.results.declared import inputs_in, model_with
 
         model = model_with(self.prefix + self.weights_name, model)
@@ -127,9 +137,9 @@ class SampledNetwork(Submodel):
     def weights(self) -> NetworkDraws:
         architecture = Architecture.from_document(self.description["architecture"])
         weights = self.values("raw") * architecture.spreads(self.values("log_scale"))
-        if "level_rows" in self.description:
-            direct = architecture.blocks[-1]
-            weights[..., direct.start :: direct.inputs] -= self.values("level")
+        if self.description.get("level_rows"):
+            level, direct = self.values("level"), architecture.blocks[-1]
+            weights[..., direct.start :: direct.inputs][..., : level.shape[-1]] -= level
         stats = {name: each.values for name, each in group(self.idata, "sample_stats").items()}
         return NetworkDraws(
             architecture, weights, {}, {n: v for n, v in stats.items() if v.ndim == 2}

@@ -41,3 +41,16 @@ class Summary:
             parts.append(f"<p><b>{escape(heading)}</b></p>{html_table(table)}")
         # These classes keep a notebook from typesetting the text between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def uses_of(effective_draws: float | None) -> list[str]:
+    """Say in plain words what so many effective draws are good for, if that was measured."""
+    if effective_draws is None:
+        return []
+    if effective_draws >= 400:
+        uses = "enough for predictions, for the ends of intervals, and for comparing models"
+    elif effective_draws >= 20:
+        uses = "enough for predictions and rough intervals. For precise intervals, set ess=400"
+    else:
+        uses = "so few that another seed may change predictions and intervals. Set ess=100 or more"
+    return [f"A typical prediction has about {effective_draws:.0f} effective draws: {uses}."]

@@ -1,6 +1,7 @@
 """Projecting the joint network's predictions onto the small network."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -33,6 +34,15 @@ LEAST_SENSITIVITY = 0.1
 """Every output counts by at least this share of the average, even if the response ignores it."""
 
 
+class Goal(NamedTuple):
+    """The outputs that a small network should give in place of the joint one's."""
+
+    inputs: np.ndarray  # (rows, features): what the networks may read
+    outputs: np.ndarray  # (rows, outputs)
+    sensitivity: np.ndarray  # (rows, outputs): the square of the prediction's slope in each
+    free: dict[str, float]  # the likelihood's free variables
+
+
 def project(
     built: Network,
     family: Family,
@@ -63,11 +73,11 @@ def project(
 
 
 def project_outputs(
-    built: Network, outputs: Callable[[np.ndarray], tuple], rows: Training, rng: np.random.Generator
+    built: Network, outputs: Callable[[np.ndarray], Goal], rows: Training, rng: np.random.Generator
 ) -> Network[Mimic]:
     """Project a model's outputs onto a small network. `outputs` is `Fit.typical_outputs`."""
     X, weights = _rows_like(rows, rng)
-    target, sensitivity, free = outputs(X)
+    X, target, sensitivity, free = outputs(X)
     sensitivity = sensitivity / (sensitivity.mean(axis=0) @ target.var(axis=0) + 1e-100)
     counts = weights[:, None] * (sensitivity + LEAST_SENSITIVITY * sensitivity.mean())
     return refit_outputs(mimicking(built.layers, X, target, free), X, target, counts)

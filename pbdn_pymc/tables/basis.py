@@ -41,7 +41,7 @@ FARTHEST, DISTANCE_WEIGHT = 0.5, 5.0
 MOST_INDICATORS = 32
 """A category with more levels is read by lookup, which costs about as much as these indicators."""
 
-_SAMPLE_ROWS = 20_000
+BASIS_ROWS = 20_000
 
 
 def _no_positions() -> np.ndarray:
@@ -113,7 +113,10 @@ class Basis:
 
     def names(self, features: Sequence[str]) -> list[str]:
         """Name the inputs that every layer reads, given the names of the features."""
-        bent = [features[v] for v in self._bent]
+        bent = [
+            features[v] if v < len(features) else f"propensity {v - len(features)}"
+            for v in self._bent
+        ]
         return bent + [f"{bent[v]} (unbent)" for v in self.unbent_feature]
 
     def apply(self, X: Any, maths: Any = np, dtype: str = "float64") -> Any:
@@ -157,8 +160,8 @@ def basis_of(X: Matrix, encoder: TableEncoder, fine: bool) -> Basis:
     sizes = np.array([len(column.names) for column in encoder.columns], int)
     firsts, many = np.cumsum(sizes) - sizes, sizes > MOST_INDICATORS
     lookups = {"lookup_feature": firsts[many], "lookup_levels": sizes[many]}
-    kept = np.flatnonzero(np.repeat(~many, sizes)) if many.any() else slice(None)
-    most = min(_SAMPLE_ROWS, 4 * COPY_CELLS // X.shape[1])
+    kept = np.setdiff1d(np.arange(X.shape[1]), np.flatnonzero(np.repeat(many, sizes)))
+    most = min(BASIS_ROWS, 4 * COPY_CELLS // X.shape[1])
     rows, spread = dense(X[:: -(-X.shape[0] // most)][:, kept]), Scaling.of(X, np.inf).scale[kept]
     quarters = [quantiles(column, np.linspace(0, 1, 5)) for column in rows.T]
     low, lower, centre, upper, high = np.reshape(quarters, (-1, 5)).T

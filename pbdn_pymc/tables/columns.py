@@ -114,11 +114,14 @@ class CategoryColumn:
         and the gaps are common.
     shares : tuple of float
         Each level's share of the training rows, which is what a cell with no level becomes.
+    is_ordered : bool
+        Whether the levels go from the lowest to the highest.
     """
 
     name: str
     levels: tuple[str, ...]
     shares: tuple[float, ...]
+    is_ordered: bool = False
 
     @classmethod
     def of(cls, text: pd.Series) -> "CategoryColumn":

@@ -14,6 +14,7 @@ from pbdn_pymc.backend.graphs import evaluate, is_fixed
 from pbdn_pymc.backend.pymc_internals import follow_rows
 from pbdn_pymc.numerics.rows import dense
 from pbdn_pymc.tables.bounds import Bounds
+from pbdn_pymc.tables.constraints import ordered_columns
 from pbdn_pymc.tables.encoding import TableEncoder
 from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.inputs import DESCRIPTION, Inputs, description_in, frame_inputs
@@ -22,7 +23,11 @@ from pbdn_pymc.tables.unfamiliar import check_scale
 
 
 def declare_inputs(
-    X: Any, feature_names: Sequence[str] | None = None, *, standardised: bool = True
+    X: Any,
+    feature_names: Sequence[str] | None = None,
+    *,
+    standardised: bool = True,
+    monotonic_cst: Any = None,
 ) -> tuple[TensorVariable, Inputs]:
     """Declare the features of a network, inside its submodel.
 
@@ -37,6 +42,8 @@ def declare_inputs(
         read as an array.
     standardised : bool
         Whether to give a `ScaleWarning` for an array that is far from standardised.
+    monotonic_cst : optional
+        As in `pbdn`.
 
     Returns
     -------
@@ -47,7 +54,7 @@ def declare_inputs(
     model, inputs = pm.modelcontext(None), None
     if not isinstance(X, Variable):
         if feature_names is None and (table := Table.of(X)):
-            inputs = frame_inputs(table)
+            inputs = frame_inputs(table, ordered_columns(table, monotonic_cst))
             X = inputs.encoder.encode(table)[0]
         values, taken = checked_rows(X), model.name_for("X") in model.root.named_vars
         X = values.astype(pytensor.config.floatX) if taken else pm.Data("X", values)

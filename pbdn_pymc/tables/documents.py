@@ -45,7 +45,9 @@ def _write_column(role: Role) -> Part:
         return {"name": role.name, "kind": "unused", "reason": role.reason}
     if isinstance(role, CategoryColumn):
         levels, shares = list(role.levels), list(role.shares)
-        return {"name": role.name, "kind": "category", "levels": levels, "shares": shares}
+        return {"name": role.name, "kind": "category", "levels": levels, "shares": shares} | (
+            {"ordered": True} if role.is_ordered else {}
+        )
     part = {"name": role.name, "kind": "number", "fill": role.median, "flag": role.flags_gaps}
     return part | {"kind": "date", "day_first": role.day_first} if role.is_date else part
 
@@ -54,6 +56,8 @@ def _read_column(part: Part) -> Role:
     if part["kind"] == "unused":
         return Unused(part["name"], part["reason"])
     if part["kind"] == "category":
-        return CategoryColumn(part["name"], tuple(part["levels"]), tuple(part["shares"]))
+        return CategoryColumn(
+            part["name"], tuple(part["levels"]), tuple(part["shares"]), "ordered" in part
+        )
     is_date = {"number": False, "date": True}[part["kind"]]
     return NumberColumn(part["name"], is_date, part["fill"], part["flag"], part.get("day_first"))

@@ -1,5 +1,6 @@
 """Turning the user's columns into features, the same way in training and in prediction."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from pbdn_pymc.tables.bounds import Bounds, pools
 from pbdn_pymc.tables.columns import GAP, MISSING, OTHER, UNSEEN, CategoryColumn, NumberColumn
 from pbdn_pymc.tables.features import Entries, Layout
 from pbdn_pymc.tables.frames import Table
-from pbdn_pymc.tables.roles import ColumnWarning, Unused, role_of
+from pbdn_pymc.tables.roles import ColumnWarning, Role, Unused, role_of
 from pbdn_pymc.tables.unfamiliar import EMPTY_ROW, FAR_VALUE, UNSEEN_CATEGORY, Finding
 
 CELL_BY_CELL = 32
@@ -51,15 +52,15 @@ class TableEncoder:
 
     @classmethod
     def of(
-        cls, frame: Any, unused: tuple[Unused, ...] = (), channels: int | None = None
+        cls, frame: Any, known: Sequence[Role] = (), channels: int | None = None
     ) -> "TableEncoder":
         """Learn the encoding of a frame.
 
         Parameters
         ----------
         frame : data frame of shape (rows, columns)
-        unused : tuple of Unused
-            Columns already known to be left out.
+        known : sequence of roles
+            The columns whose role has already been decided.
         channels : int, optional
             The columns are the pixels of images with so many channels.
 
@@ -67,11 +68,12 @@ class TableEncoder:
         -------
         TableEncoder
         """
-        table, known = Table(frame), {role.name: role for role in unused}
-        alone, columns, values, unused = table.shape[1] == 1, [], [], ()
+        table, roles = Table(frame), {role.name: role for role in known}
+        alone, columns, values = table.shape[1] == 1, [], []
+        unused: tuple[Unused, ...] = ()
         for name, position in zip(table.names, table.positions(table.names), strict=True):
             cells = table.column(position)
-            if isinstance(role := known.get(name) or role_of(cells, alone), Unused):
+            if isinstance(role := roles.get(name) or role_of(cells, alone), Unused):
                 unused += (role,)
             else:
                 columns.append(role)

@@ -18,6 +18,7 @@ from pbdn_pymc.tables.documents import read_encoder, write_encoder
 from pbdn_pymc.tables.encoding import TableEncoder, warn_of_unused
 from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.matrices import finite_matrix
+from pbdn_pymc.tables.roles import Role
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning, described, listed
 
 DESCRIPTION = "description"
@@ -165,9 +166,9 @@ def description_in(name: str, values: np.ndarray) -> dict[str, Any] | None:
     return json.loads(text) if text.startswith(b'{"inputs":') else None
 
 
-def frame_inputs(table: Table) -> Inputs:
+def frame_inputs(table: Table, known: Sequence[Role]) -> Inputs:
     """Learn the encoding of a frame's columns, and warn of any that are left out."""
-    encoder = TableEncoder.of(table.to_pandas())
+    encoder = TableEncoder.of(table.to_pandas(), known)
     warn_of_unused(encoder)
     return Inputs(encoder, _text_names(table))
 

@@ -90,12 +90,15 @@ def amounts(values: Any, name: str, n_rows: int, *, zero: bool) -> np.ndarray:
 
 
 def extras_of(n_rows: int, **given: Any) -> dict[str, np.ndarray]:
-    """Return those of the numeric columns beside y that were given. An exposure is above 0."""
-    extras = {name: values for name, values in given.items() if values is not None}
-    return {
-        name: amounts(values, name, n_rows, zero=name != "exposure")
-        for name, values in extras.items()
+    """Return those of the columns beside y that were given. An exposure must be above 0."""
+    extras = {
+        name: complete_column(v, name, n_rows) if np.ndim(v) else v
+        for name, v in given.items()
+        if v is not None
     }
+    for name in extras.keys() & {"exposure", "entry"}:
+        extras[name] = amounts(extras[name], name, n_rows, zero=name == "entry")
+    return extras
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:

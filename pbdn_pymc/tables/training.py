@@ -16,7 +16,7 @@ from pbdn_pymc.tables.encoding import TableEncoder, warn_of_unused
 from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.groups import row_shares
 from pbdn_pymc.tables.repeats import Counted, counted, on_scale
-from pbdn_pymc.tables.roles import ColumnWarning, Unused
+from pbdn_pymc.tables.roles import ColumnWarning, Role, Unused
 from pbdn_pymc.tables.stray_targets import without_strays
 from pbdn_pymc.tables.targets import group_codes
 
@@ -76,6 +76,7 @@ class Given:
     weights: np.ndarray
     groups: np.ndarray | None = None
     extras: Extras = field(default_factory=dict)
+    known: Sequence[Role] = ()
 
     def counted(self, cells: Matrix) -> Counted:
         """Return the rows to fit, given numbers that are equal where the used cells are."""
@@ -171,7 +172,7 @@ def _learned(given: Given, channels: int | None = None) -> tuple[TableEncoder, C
     unused: tuple[Unused, ...] = ()
     while True:
         try:
-            encoder = TableEncoder.of(frame.iloc[kept.rows], unused, channels)
+            encoder = TableEncoder.of(frame.iloc[kept.rows], (*given.known, *unused), channels)
         except CellError as error:
             error.row = int(kept.rows[error.row])
             raise

@@ -12,12 +12,12 @@ from sklearn.inspection import partial_dependence, permutation_importance
 
 import pbdn_pymc as pb
 from pbdn_pymc.numerics import rows
-from pbdn_pymc.results.columns import columns_of
 from pbdn_pymc.results.subtypes.membership import averages
 from pbdn_pymc.results.subtypes.table import Subtypes
 from pbdn_pymc.stacking.heads import NoisyOr
 from pbdn_pymc.stacking.layers import Layer
 from pbdn_pymc.stacking.stack import Network
+from pbdn_pymc.tables.user_columns import columns_of
 
 
 def steps_at(*edges):

@@ -8,7 +8,6 @@ import pandas as pd
 from pbdn_pymc.ishm.machine import ACTIVE_ROWS, Machine
 from pbdn_pymc.numerics.links import probability
 from pbdn_pymc.numerics.rows import Scaling, sample_of
-from pbdn_pymc.results.columns import columns_of, named_after, row_labels
 from pbdn_pymc.results.submodels import SampledMachine, find_machine
 from pbdn_pymc.results.subtypes.membership import SUPPORT_DRAWS, SUPPORT_ROWS, averages
 from pbdn_pymc.results.subtypes.support import grouped
@@ -16,6 +15,7 @@ from pbdn_pymc.results.subtypes.table import Subtypes
 from pbdn_pymc.stacking.heads import NoisyOr
 from pbdn_pymc.stacking.layers import Layer
 from pbdn_pymc.stacking.stack import Network
+from pbdn_pymc.tables.user_columns import columns_of, named_after, row_labels
 
 
 def subtypes(

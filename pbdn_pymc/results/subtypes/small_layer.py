@@ -10,7 +10,6 @@ import pandas as pd
 from pbdn_pymc.numerics.links import softplus
 from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.options import check_number, position
-from pbdn_pymc.results.columns import row_labels
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.subtypes.naming import input_names, unit_index
 from pbdn_pymc.results.subtypes.table import Subtypes
@@ -18,6 +17,7 @@ from pbdn_pymc.stacking.heads import NoisyOr
 from pbdn_pymc.stacking.layers import forward, read_levels, row_chunks
 from pbdn_pymc.stacking.stack import Network
 from pbdn_pymc.tables.names import unused_name
+from pbdn_pymc.tables.user_columns import row_labels
 
 
 @dataclass(frozen=True)

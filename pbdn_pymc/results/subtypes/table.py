@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.numerics.rows import Scaling
-from pbdn_pymc.results.columns import Column, as_dates
 from pbdn_pymc.results.subtypes.support import SUPPORTED
 from pbdn_pymc.results.summary import number
 from pbdn_pymc.tables.columns import MISSING, OTHER, CategoryColumn
 from pbdn_pymc.tables.names import unused_name
+from pbdn_pymc.tables.user_columns import Column, as_dates
 
 MOST_TRAITS = 3
 LEAST_DISTANCE, LEAST_RATIO = 0.15, 1 / 3
