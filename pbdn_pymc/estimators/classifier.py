@@ -358,8 +358,9 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         """
         small = self._small(layer)
         if encoded:
-            return small.subtypes(merge).encoded(self.encoder_.names)
-        return small.subtypes(merge).table(columns_of(self.fit_.inputs), small.scaling)
+            return small.in_order(small.subtypes(merge).encoded(self.encoder_.names))
+        columns = columns_of(self.fit_.inputs)
+        return small.in_order(small.subtypes(merge).table(columns, small.scaling))
 
     def explain(self, X: Any, layer: int | None = None, *, merge: bool = True) -> pd.DataFrame:
         """Return each subtype's share of each row's noisy-OR.
@@ -441,7 +442,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
         outline = small.subtypes(True).outline(columns_of(self.fit_.inputs), small.scaling)
         tables = {
             "Depth": self.selection_,
-            f"Subtypes of layer {small.index}": outline.reset_index(),
+            f"Subtypes of layer {small.index}": small.in_order(outline).reset_index(),
         }
         return Summary(repr(self), self._facts(), tables)
 

@@ -86,9 +86,8 @@ def prepare(
         rows = rows.favouring(class_factors(class_weight, labels, totals))
     if earlier is not None:
         return Prepared(replace(earlier.inputs, basis=None), earlier.target, rows)
-    target = Target(
-        labels, {key: name for key, name in named.items() if isinstance(name, str) and name}
-    )
+    named = {key: name for key, name in named.items() if isinstance(name, str) and name}
+    target = Target(labels, named, int(used.sum()))
     return Prepared(Inputs(encoder, names), target, rows)
 
 

@@ -32,10 +32,13 @@ class Target:
         The classes.
     names : dict
         The names of the series that were given as "y", "exposure" and so on.
+    rows : int or None
+        The number of training rows. Older files do not say.
     """
 
     labels: np.ndarray | None = None
     names: dict[str, str] = field(default_factory=dict)
+    rows: int | None = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,11 @@ class SmallLayer:
 
     def subtypes(self, merge: bool) -> Subtypes:
         return Subtypes(self.facts, self.head.r, unit_index(self.head, self._classes), merge)
+
+    def in_order(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Sort a table of subtypes from the lowest class."""
+        ranks = np.argsort(self.fit.order)[cast(pd.MultiIndex, table.index).codes[0]]
+        return table.iloc[np.argsort(ranks, kind="stable")]
 
     def shares(self, X: Any, merge: bool) -> pd.DataFrame:
         found = self.subtypes(merge)
