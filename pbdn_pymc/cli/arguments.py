@@ -7,7 +7,9 @@ from typing import Any, NoReturn
 
 _TABLE = "a CSV, Parquet or .xlsx file"
 _MODEL = "a file written by pbdn fit or pb.save"
-_EXPOSURE = "the time or size over which each count arises"
+_EXPOSURE = "the time or size over which each count or amount arises"
+_EVENT = "1 if the target is the time of an event, and 0 if follow-up ended then"
+_ENTRY = "the time at which each subject came under observation"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,9 +45,12 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add(
         "--likelihood",
         metavar="NAME",
-        help="of a pbdn regressor, such as normal or poisson (default: auto, which chooses)",
+        help="of a pbdn regressor, such as normal or tweedie (default: auto, which chooses)",
     )
     add("--exposure", metavar="COLUMN", help=_EXPOSURE)
+    add("--event", metavar="COLUMN", help=f"{_EVENT}; fits a survival model")
+    add("--entry", metavar="COLUMN", help=_ENTRY)
+    add("--ordered", nargs="*", metavar="LABEL", help="the classes from the lowest, or else sorted")
     add("--weight", metavar="COLUMN", help="how much each row counts")
     add("--groups", metavar="COLUMN", help="says which rows belong to one subject")
     add(
@@ -56,7 +61,7 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         help="share of rows that a second fit is scored on; 0 skips it (default: %(default)s)",
     )
     add("--seed", type=_count, default=0, help="default: %(default)s")
-    add("--jobs", type=int, metavar="N", help="processes for pbdn; -1 is one for each core")
+    add("--jobs", type=int, metavar="N", help="processes for pbdn (default: threads on all cores)")
     add("--resume", type=Path, metavar="MODEL", help="go on from an interrupted fit's layers")
     add("--set", **_many("NAME=VALUE"), help="parameters of the estimator, such as depth=2")
     add("--drop", **_many("COLUMN"), help="columns to leave out")
@@ -85,6 +90,7 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
         metavar="PROB",
         help="of two classes, predict the positive one from this probability up",
     )
+    add("--times", **_many("TIME"), type=_time, help="add the chance of no event until each")
     add("--positive", metavar="LABEL", help="the class for --threshold (default: the second)")
     add("--exposure", metavar="COLUMN", help=f"{_EXPOSURE} (default: as in the fit)")
     _add_reading(command)
@@ -96,6 +102,9 @@ def _add_report(command: argparse.ArgumentParser) -> None:
     add("data", type=Path, help=_TABLE)
     add("--out", type=Path, default=Path("pbdn_report.html"), help="default: %(default)s")
     add("--target", metavar="COLUMN", help="the true outcomes (default: as in the fit)")
+    add("--label", help="the class to explain (default: all, or one of two)")
+    add("--event", metavar="COLUMN", help=f"{_EVENT} (default: as in the fit)")
+    add("--entry", metavar="COLUMN", help=f"{_ENTRY} (default: as in the fit)")
     add("--exposure", metavar="COLUMN", help=f"{_EXPOSURE} (default: as in the fit)")
     _add_reading(command)
 
@@ -131,6 +140,12 @@ def _share(text: str) -> float:
 def _probability(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1")
+    return float(text)
+
+
+def _time(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of at least 0")
     return float(text)
 
 

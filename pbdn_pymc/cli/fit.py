@@ -3,6 +3,7 @@
 import argparse
 import ast
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from sklearn.base import clone
 
 import pbdn_pymc as pb
 from pbdn_pymc.cli.printing import architecture, held_out_scores, say
-from pbdn_pymc.cli.training import Examples, read_examples
+from pbdn_pymc.cli.training import Examples, read_examples, with_events
 from pbdn_pymc.cli.writing import check_destination
 from pbdn_pymc.tables import cells
 from pbdn_pymc.tables.columns import CategoryColumn
+from pbdn_pymc.tables.frames import some
 from pbdn_pymc.tables.holdout import held_out
 from pbdn_pymc.tables.roles import ColumnWarning
 from pbdn_pymc.tables.training import subjects
@@ -26,32 +28,39 @@ MAY_CHANGE_ON_RESUMING = {"depth", "max_depth", "n_jobs", "progressbar", "warm_s
 def run(args: argparse.Namespace) -> None:
     check_destination(args.out, args.data)
     examples = read_examples(args)
-    model = _estimator(args, examples.classify)
+    model = _estimator(args, examples)
     if args.resume:
         model = _resumed(model, args.resume)
-    _describe(examples, args.target)
+    _describe(examples, args.target, getattr(model, "ordered", None))
     try:
         with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # reading has warned
-            model.fit(_settled(examples, dates=False), examples.y, **examples.beside)
+            model.fit(_settled(examples, dates=False), **with_events(examples.y, examples.beside))
     except KeyboardInterrupt:
-        raise KeyboardInterrupt(_rescue(model, args.out)) from None
+        raise KeyboardInterrupt(_rescue(model, examples, args.out)) from None
     if args.resume:
         model.set_params(warm_start=False)
-    pb.save(model, args.out)
+    _save(model, examples, args.out)
     say("Model", architecture(model))
     say("Saved", str(args.out))
     if args.holdout:
         say("Held out", _trial(clone(model), examples, args.holdout, args.seed))
 
 
-def _estimator(args: argparse.Namespace, classify: bool) -> Any:
+def _estimator(args: argparse.Namespace, examples: Examples) -> Any:
+    classify = examples.classify
     applies = {
-        "inference": (classify and args.model == "pbdn", "classes"),
-        "likelihood": (not classify and args.model == "pbdn", "a quantity"),
-        "exposure": (not classify and args.model == "pbdn", "counts"),
+        "inference": (classify, "classes"),
+        "ordered": (classify, "classes"),
+        "likelihood": (not classify, "a quantity"),
+        "exposure": (not classify, "counts or amounts"),
+        "event": (not classify, "a time"),
     }
+    if args.event and (args.likelihood or args.exposure):
+        raise ValueError(
+            "--event fits a survival model, which takes no --likelihood or --exposure."
+        )
     for option, (allowed, target) in applies.items():
-        if getattr(args, option) and not allowed:
+        if getattr(args, option) is not None and not (allowed and args.model == "pbdn"):
             raise ValueError(
                 f"--{option} applies only to --model pbdn with {target} as the target. "
                 f"{args.target!r} is read as {'classes' if classify else 'a quantity'}; see --task."
@@ -61,17 +70,42 @@ def _estimator(args: argparse.Namespace, classify: bool) -> Any:
         model = pb.ANRClassifier() if classify else pb.ANRRegressor()
     elif classify:
         model = pb.PBDNClassifier(inference=args.inference or "gibbs", n_jobs=args.jobs)
+        if args.ordered is not None:
+            model.set_params(ordered=_order(examples.y, args.ordered))
+    elif args.event:
+        model = pb.PBDNSurvival(n_jobs=args.jobs)
     else:
         model = pb.PBDNRegressor(args.likelihood or "auto", n_jobs=args.jobs)
     return model.set_params(**{"random_state": args.seed} | dict(map(_parameter, args.set)))
 
 
-def _rescue(model: Any, out: Path) -> str:
+def _order(y: pd.Series, given: list[str]) -> list:
+    """Return the labels as `given`, or else sorted, by their values if all are numbers."""
+    labels = sorted(y.drop_duplicates().tolist())
+    spelled = {str(label): label for label in labels}
+    if not given:
+        values = cells.parse_numbers(pd.Series(list(spelled)))
+        return labels if values.isna().any() else [labels[at] for at in np.argsort(values)]
+    if missing := [text for text in spelled if text not in given]:
+        raise ValueError(f"--ordered must list every class, but it lacks {some(missing)}.")
+    return [spelled[text] for text in dict.fromkeys(given) if text in spelled]
+
+
+def _save(model: Any, examples: Examples, path: Path) -> None:
+    """Save the model. One of survival read "time" and "event", so it gets the table's names."""
+    if "event" in examples.beside:
+        names = {"y": examples.y.name, "event": examples.beside["event"].name}
+        target = replace(model.fit_.target, names=model.fit_.target.names | names)
+        model.fit_ = replace(model.fit_, target=target)
+    pb.save(model, path)
+
+
+def _rescue(model: Any, examples: Examples, out: Path) -> str:
     """Save what an interrupted fit has finished, never to `out` itself, and say how to go on."""
     if not model.__sklearn_is_fitted__():
         return ""
     path = out.with_name(f"{out.stem}.unfinished{out.suffix}")
-    pb.save(model, path)
+    _save(model, examples, path)
     if "warm_start" not in model.get_params():
         return f"The network so far is in {path}."
     return f"What was finished is in {path}. To go on, repeat the command with --resume {path}"
@@ -104,16 +138,24 @@ def _parameter(assignment: str) -> tuple[str, Any]:
         return name, value
 
 
-def _describe(examples: Examples, target: str) -> None:
+def _describe(examples: Examples, target: str, order: Any) -> None:
     encoder = examples.encoder
     skipped = examples.n_without_target
     say("Rows", f"{len(examples.y):,} used, {skipped:,} left out for having no target")
     say("Columns", f"{len(encoder.columns):,} used, as {len(encoder.names):,} features")
     if examples.classify:
         counts = pd.Series(examples.y).value_counts()
-        listed = ", ".join(f"{label!r} ({n:,})" for label, n in counts.head(30).items())
+        counts, between = (
+            (counts.reindex(order, fill_value=0), " < ")
+            if isinstance(order, list)
+            else (counts, ", ")
+        )
+        listed = between.join(f"{label!r} ({n:,})" for label, n in counts.head(30).items())
         more = ", ..." if len(counts) > 30 else ""
         say("Target", f"{target}, {len(counts):,} classes: {listed}{more}")
+    elif "event" in examples.beside:
+        events = int(examples.beside["event"].sum())
+        say("Target", f"{target}, times up to {examples.y.max():g}, with {events:,} events")
     else:
         say("Target", f"{target}, a quantity from {examples.y.min():g} to {examples.y.max():g}")
 
@@ -145,6 +187,6 @@ def _trial(model: Any, examples: Examples, share: float, seed: int) -> str:
         return "too few rows or groups to hold any out"
     # This fit is not the one that is saved, so its warnings would mislead.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        model.fit(X[~test], y[~test], **{name: v[~test] for name, v in beside.items()})
+        model.fit(X[~test], **with_events(y[~test], {k: v[~test] for k, v in beside.items()}))
         scoring = {name: v[test].to_numpy() for name, v in beside.items() if name != "groups"}
-        return held_out_scores(model, X[test], y[test], **scoring)
+        return held_out_scores(model, X[test], **with_events(y[test], scoring))

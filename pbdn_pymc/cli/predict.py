@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from pbdn_pymc.cli import rows
 from pbdn_pymc.cli.header import find_columns
 from pbdn_pymc.cli.reading import naming_rows
+from pbdn_pymc.cli.training import read_beside
 from pbdn_pymc.cli.writing import as_csv, check_destination
 from pbdn_pymc.estimators.saving import load
 from pbdn_pymc.files.atomic import replacing
@@ -24,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     _check_options(model, args)
     table = rows.table_for(model, args)
     kept = table[find_columns(table, args.keep, args.data)]
-    exposure = rows.exposure_column(model, table, args)
+    parts = rows.columns_beside(model, table, args)
+    exposure = list(parts.values())
     by_position = not model.encoder_.columns
     if by_position:
         table = table.drop(columns=kept.columns.difference(exposure))
@@ -32,8 +34,12 @@ def run(args: argparse.Namespace) -> None:
         X, others = rows.features(model, table, args, exposure)
         if is_classifier(model):
             predictions = _classes(model, X, args)
+        elif hasattr(model, "predict_survival"):
+            predictions = _lifetimes(model, X, list(dict.fromkeys(args.times)), args.interval)
         else:
-            predictions = _quantities(model, X, args.interval, rows.exposure_of(others, args))
+            predictions = _quantities(
+                model, X, args.interval, read_beside(others, "", parts, args.data)
+            )
     text = as_csv(pd.concat([kept.reset_index(drop=True), predictions], axis="columns"))
     if args.out:
         with replacing(args.out) as file:
@@ -46,6 +52,8 @@ def _check_options(model: Any, args: argparse.Namespace) -> None:
     labels = [str(label) for label in getattr(model, "classes_", ())]
     if args.interval and not hasattr(model, "predict_interval"):
         raise ValueError(f"--interval needs posterior draws, and {args.model} is an ANR network.")
+    if args.times and not hasattr(model, "predict_survival"):
+        raise ValueError(f"--times applies only to a model of survival, and {args.model} is none.")
     if args.threshold and len(labels) != 2:
         kind = f"{len(labels)} classes" if labels else "a quantity"
         raise ValueError(f"--threshold chooses between two classes; {args.model} predicts {kind}.")
@@ -56,18 +64,33 @@ def _check_options(model: Any, args: argparse.Namespace) -> None:
 
 
 def _classes(model: Any, X: Any, args: argparse.Namespace) -> pd.DataFrame:
-    labels, probabilities = [str(label) for label in model.classes_], model.predict_proba(X)
+    order = model.fit_.order
+    labels, probabilities = list(map(str, model.classes_[order])), model.predict_proba(X)[:, order]
     chosen = probabilities.argmax(axis=1)
     if args.threshold:
         positive = 1 if args.positive is None else labels.index(args.positive)
         chosen = np.where(probabilities[:, positive] >= args.threshold, positive, 1 - positive)
     table = pd.DataFrame(probabilities, columns=[f"probability_{label}" for label in labels])
-    table.insert(0, "prediction", model.classes_[chosen])
+    table.insert(0, "prediction", model.classes_[order[chosen]])
     if not args.interval:
         return table
-    ends = model.predict_interval(X, args.interval).reshape(len(table), -1)
+    ends = model.predict_interval(X, args.interval)[:, order].reshape(len(table), -1)
     names = [f"{end}_{label}" for label in labels for end in ("lower", "upper")]
     return pd.concat([table, pd.DataFrame(ends, columns=names)], axis="columns")
+
+
+def _lifetimes(model: Any, X: Any, times: list[float], prob: float | None) -> pd.DataFrame:
+    """Return the risk, the median time if reached, and the chance of no event at each time."""
+    table = pd.DataFrame({"prediction": model.predict(X), "median": model.predict_median(X)})
+    names = [f"{time:.15g}" for time in times]
+    if times:
+        table[[f"survival_{name}" for name in names]] = model.predict_survival(X, times)
+    if prob:
+        table[["lower", "upper"]] = model.predict_interval(X, prob=prob)
+    if prob and times:
+        ends = model.predict_interval(X, times, prob).reshape(len(table), -1)
+        table[[f"{end}_{name}" for name in names for end in ("lower", "upper")]] = ends
+    return table.replace(np.inf, np.nan)
 
 
 def _quantities(model: Any, X: Any, prob: float | None, exposure: dict[str, Any]) -> pd.DataFrame:

@@ -17,21 +17,26 @@ def architecture(model: Any) -> str:
 
 
 def held_out_scores(
-    model: Any, X: Any, y: Any, sample_weight: np.ndarray | None = None, **exposure: Any
+    model: Any, X: Any, y: Any, sample_weight: np.ndarray | None = None, **extras: Any
 ) -> str:
     """Describe how well the model predicts these rows, each counting for its weight."""
+    if hasattr(model, "predict_survival"):
+        density = np.average(model.log_density(X, y, **extras), weights=sample_weight)
+        compared = y["time"][y["event"] > 0].min() < y["time"].max()
+        scores = f"concordance {model.score(X, y):.3f}, " if compared else ""
+        return f"{scores}log density {density:.3f} on {len(y):,} rows"
     y, weighted = np.asarray(y), {"sample_weight": sample_weight}
     if is_classifier(model):
         probabilities = model.predict_proba(X)
         error = np.average(model.classes_[probabilities.argmax(axis=1)] != y, weights=sample_weight)
         loss = log_loss(y, probabilities, labels=model.classes_, **weighted)
         return f"error {error:.1%}, log-loss {loss:.3f} on {len(y):,} rows"
-    predicted = model.predict(X, **exposure)
+    predicted = model.predict(X, **extras)
     scores = f"error (RMSE) {root_mean_squared_error(y, predicted, **weighted):.4g}"
     scores += f", R2 {r2_score(y, predicted, **weighted):.3f}" if len(y) > 1 else ""
     scores += f" on {len(y):,} rows"
     if hasattr(model, "predict_interval"):
-        lower, upper = model.predict_interval(X, prob=0.9, **exposure).T
+        lower, upper = model.predict_interval(X, prob=0.9, **extras).T
         held = np.average((lower <= y) & (y <= upper), weights=sample_weight)
         scores += f"; 90% intervals hold {held:.0%} of them"
     return scores

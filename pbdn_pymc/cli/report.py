@@ -10,7 +10,7 @@ from pbdn_pymc.cli import rows
 from pbdn_pymc.cli.header import find_columns
 from pbdn_pymc.cli.printing import say
 from pbdn_pymc.cli.reading import naming_rows
-from pbdn_pymc.cli.training import read_labels
+from pbdn_pymc.cli.training import read_beside, read_labels, with_events
 from pbdn_pymc.cli.writing import check_destination
 from pbdn_pymc.estimators.saving import load
 from pbdn_pymc.files.atomic import replacing
@@ -24,25 +24,39 @@ def run(args: argparse.Namespace) -> None:
     model = load(args.model)
     table = rows.table_for(model, args)
     target = _target_column(model, table, args)
-    exposure = rows.exposure_column(model, table, args) if target else []
+    parts = rows.columns_beside(model, table, args) if target else {}
+    if target and "event" in model.fit_.family.extras and "event" not in parts:
+        parts["event"] = find_columns(table, ["event"], args.data)[0]  # as in Python's y
+    label = _label(model, args)
     with naming_rows(table, args.data):
-        X, others = rows.features(model, table, args, [*target, *exposure])
-        y = None
+        X, others = rows.features(model, table, args, [*target, *parts.values()])
+        y, beside = None, {}
         if target:
             y = _outcomes(model, others[target[0]], args)
             known = y.notna().to_numpy()
             if not known.any():
                 raise ValueError(f"The target column {target[0]!r} of {args.data} is empty.")
             X, y, others = X[known], y[known].infer_objects(), others[known]
+            beside = read_beside(others, target[0], parts, args.data)
             say("Target", f"{target[0]}, known in {len(y):,} of {len(known):,} rows")
         else:
-            say("Target", "not found, so fit and calibration are left out; give --target")
+            say("Target", "not found, so scores and calibration are left out; give --target")
     with naming_rows(others, args.data):
         title = f"{args.model.name} on {args.data.name}"
-        page = report(model, X, y, title=title, **rows.exposure_of(others[exposure], args))
+        page = report(model, X, title=title, label=label, **with_events(y, beside))
     with replacing(args.out) as file:
         file.write(page.encode(errors="replace"))
     say("Report", str(args.out))
+
+
+def _label(model: Any, args: argparse.Namespace) -> Any:
+    spelled = {str(label): label for label in getattr(model, "classes_", ())}
+    if args.label is not None and args.label not in spelled:
+        offered = f"which are {some(list(spelled))}" if spelled else "but it has none"
+        raise ValueError(
+            f"--label names one of the model's classes, {offered}; got {args.label!r}."
+        )
+    return spelled.get(args.label)
 
 
 def _target_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> list[str]:

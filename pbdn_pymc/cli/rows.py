@@ -10,9 +10,10 @@ import pandas as pd
 from pbdn_pymc.cli.header import LAYOUT_HINT, find_columns
 from pbdn_pymc.cli.notation import in_plain_notation
 from pbdn_pymc.cli.reading import read_table
-from pbdn_pymc.cli.training import read_amounts
 from pbdn_pymc.tables import cells
 from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
+
+KINDS = {"exposure": "counts or amounts", "event": "survival", "entry": "survival"}
 
 
 def table_for(model: Any, args: argparse.Namespace) -> pd.DataFrame:
@@ -42,19 +43,17 @@ def features(
     return X, table[others]
 
 
-def exposure_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> list[str]:
-    """Return the name of the column of exposures in a list, which is empty if there is none."""
-    name = args.exposure or getattr(model, "exposure_name_", None)
-    if name and "exposure" not in model.fit_.family.extras:
-        raise ValueError(f"--exposure applies only to a model of counts, and {args.model} is none.")
-    return find_columns(table, [name], args.data) if name else []
-
-
-def exposure_of(columns: pd.DataFrame, args: argparse.Namespace) -> dict[str, np.ndarray]:
-    """Return the keyword argument that passes on the one column of exposures, if there is one."""
-    if columns.shape[1] == 0:
-        return {}
-    return {"exposure": read_amounts(columns.iloc[:, 0], args.data, zero=False).to_numpy()}
+def columns_beside(model: Any, table: pd.DataFrame, args: argparse.Namespace) -> dict[str, str]:
+    """Name the table's "exposure", "event" and "entry", where the command and the fit use them."""
+    found = {}
+    for part, kind in KINDS.items():
+        if part in args and (name := getattr(args, part) or model.fit_.target.names.get(part)):
+            if part not in model.fit_.family.extras:
+                raise ValueError(
+                    f"--{part} applies only to a model of {kind}, and {args.model} is none."
+                )
+            found[part] = find_columns(table, [name], args.data)[0]
+    return found
 
 
 def _holds_labels(role: Any) -> bool:

@@ -4,6 +4,7 @@ import argparse
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from pbdn_pymc.tables.frames import Table
 from pbdn_pymc.tables.roles import ColumnWarning, role_of
 from pbdn_pymc.tables.training import Given, prepared
 
+EVENTS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 MOST_NUMBERED_CLASSES = 20
 SLIP_RATIO = 10
 """Another spelling of a label is a class of its own unless it is this many times rarer."""
@@ -27,7 +29,8 @@ SLIP_RATIO = 10
 class Examples:
     """The rows that have a target, and the encoding that a model fitted on them will have.
 
-    `beside` holds the keyword arguments of `fit`: "sample_weight", "groups" and "exposure".
+    `beside` holds the keyword arguments of `fit`: "sample_weight", "groups", "exposure" and
+    "entry". It also holds any "event", which `with_events` moves into y.
     """
 
     X: pd.DataFrame
@@ -42,6 +45,9 @@ def read_examples(args: argparse.Namespace) -> Examples:
     """Read the table of `pbdn fit`."""
     options = {"y": args.target, "sample_weight": args.weight}
     options |= {"groups": args.groups, "exposure": args.exposure}
+    options |= {"event": args.event, "entry": args.entry}
+    if args.entry and not args.event:
+        raise ValueError("--entry is for survival, so it needs --event.")
     given = {part: name for part, name in options.items() if name is not None}
     table = read_table(args, [*given.values(), *args.drop, *args.categorical, *args.numeric])
     parts = dict(zip(given, find_columns(table, list(given.values()), args.data), strict=True))
@@ -53,7 +59,7 @@ def read_examples(args: argparse.Namespace) -> Examples:
         for names in (args.drop, args.categorical, args.numeric)
     )
     table = table.drop(columns=set(dropped) - {target, *parts.values()})
-    labels = [target] if args.task == "classify" else []
+    labels = [target] if args.task == "classify" or args.ordered is not None else []
     table = in_plain_notation(table, args, [*categorical, *labels, parts.get("groups", "")])
     X = table.drop(columns=[target, *parts.values()])
     if X.shape[1] == 0:
@@ -66,12 +72,7 @@ def read_examples(args: argparse.Namespace) -> Examples:
     known = y.notna().to_numpy()
     if not known.any():
         raise ValueError(f"The target column {target!r} of {args.data} is empty.")
-    beside = {
-        part: read_amounts(table[name][known], args.data, zero=part == "sample_weight")
-        if part != "groups"
-        else _complete(cells.as_text(table[name][known]), args.data)
-        for part, name in parts.items()
-    }
+    beside = read_beside(table[known], target, parts, args.data)
 
     X = X[known].astype({name: "category" for name in categorical if name in X})
     with naming_rows(X, args.data, "Or name the column in --categorical or --drop."):
@@ -92,17 +93,49 @@ def _encoder(X: pd.DataFrame, y: pd.Series, beside: dict[str, pd.Series]) -> Tab
     return prepared(Given(Table(X), pd.factorize(y)[0], weights, groups, extras))[0]
 
 
+def read_beside(
+    table: pd.DataFrame, target: str, parts: dict[str, str], path: Path
+) -> dict[str, pd.Series]:
+    """Read the columns that `parts` names for `Examples.beside`, indexed by position."""
+    beside = {}
+    for part, name in parts.items():
+        if part == "groups":
+            beside[part] = _complete(cells.as_text(table[name]), path)
+        elif part == "event":
+            text = cells.as_text(read_labels(table[name]))
+            events = text.str.lower().map(EVENTS)
+            _refuse(text, text.notna() & events.isna(), path, "1 or 0, true or false, or yes or no")
+            beside[part] = _complete(events, path)
+        else:
+            beside[part] = read_amounts(table[name], path, zero=part != "exposure")
+    if "event" in beside:
+        late = beside.get("entry", 0) > read_amounts(table[target], path, zero=True)
+        _refuse(table[parts.get("entry", target)], late, path, f"no later than {target!r}")
+    return beside
+
+
+def with_events(y: Any, beside: dict[str, Any]) -> dict[str, Any]:
+    """Return y and the columns beside it as an estimator's keyword arguments."""
+    others = {part: values for part, values in beside.items() if part != "event"}
+    if "event" in beside:
+        y = pd.DataFrame({"time": np.asarray(y), "event": np.asarray(beside["event"])})
+    return others | {"y": y}
+
+
 def read_amounts(column: pd.Series, path: Path, zero: bool) -> pd.Series:
-    """Return a column of weights, which may be `zero`, or of exposures, indexed by position."""
+    """Return a column of positive numbers, or also of `zero`, indexed by position."""
     with naming_rows(column.to_frame(), path):
         values = cells.read_numbers(column.reset_index(drop=True))
-    wrong = values < 0 if zero else values <= 0
+    _refuse(column, values < 0 if zero else values <= 0, path, "0 or more" if zero else "above 0")
+    return _complete(pd.Series(values, column.index, name=column.name), path)
+
+
+def _refuse(column: pd.Series, wrong: Any, path: Path, wanted: str) -> None:
     if wrong.any():
         raise ValueError(
             f"{path}, row {column.index[wrong.argmax()]}: column {column.name!r} holds "
-            f"{values[wrong.argmax()]:g}, but must be {'0 or more' if zero else 'above 0'}."
+            f"{str(column.iloc[wrong.argmax()])[:60]}, but must be {wanted}."
         )
-    return _complete(pd.Series(values, column.index, name=column.name), path)
 
 
 def _complete(column: pd.Series, path: Path) -> pd.Series:
@@ -115,8 +148,10 @@ def _complete(column: pd.Series, path: Path) -> pd.Series:
 
 
 def _holds_classes(column: pd.Series, args: argparse.Namespace) -> bool:
-    if args.task or args.likelihood or args.exposure:
-        return bool(args.task == "classify")
+    if args.task or args.ordered is not None:
+        return bool(args.task != "regress")
+    if args.likelihood or args.exposure or args.event:
+        return False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ColumnWarning)  # the report lists the classes
         role = role_of(column, alone=True)

@@ -4,6 +4,7 @@ from pbdn_pymc.plots.calibration import predictions, reliability
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.growth import growth
 from pbdn_pymc.plots.images import subtype_images
+from pbdn_pymc.plots.lifetimes import survival, survival_calibration
 from pbdn_pymc.plots.panel import layer_panel
 from pbdn_pymc.plots.ranking import importance, waterfall
 from pbdn_pymc.plots.regions import decision_regions
@@ -22,5 +23,7 @@ __all__ = [
     "reliability",
     "report",
     "subtype_images",
+    "survival",
+    "survival_calibration",
     "waterfall",
 ]

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter
-from scipy.stats import beta
+from scipy.stats import beta, gamma
 from sklearn.base import is_regressor
 
+from pbdn_pymc.estimators.base import Estimator
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count, check_number
 from pbdn_pymc.plots.style import (
+    class_order,
     colour,
     has_draws,
     legend_above,
@@ -26,9 +28,12 @@ RARE = 0.2
 
 EVENTS_PER_BIN = 4
 MOST_POINTS = 600
+BANDS, ROWS_PER_BAND = 10, 20
 
 
-def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None = None) -> Axes:
+def reliability(
+    model: Any, X: Any, y: Any, *, bins: int = 10, label: Any = None, ax: Axes | None = None
+) -> Axes:
     """Plot how often a class occurs against its predicted probability, with 90% intervals.
 
     The bins are of equal width. Where a class is rare, the axes are logarithmic and the bins
@@ -42,6 +47,8 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
         Rows that the model was not fitted to.
     bins : int, default=10
         The most bins for each class.
+    label : optional
+        The one class to draw.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -54,7 +61,10 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     codes = codes_among(model.classes_, y, len(p))
     shares = p.mean(axis=0)
     rare = _any_rare(shares)
-    drawn = telling_classes(shares)
+    labels = model.classes_.tolist()
+    if label is not None and label not in labels:
+        raise ValueError(f"label must be one of {labels}; got {label!r}.")
+    drawn = telling_classes(shares, class_order(model)) if label is None else [labels.index(label)]
 
     ax = one_axes(ax)
     handles = [ax.plot([1e-12, 1], [1e-12, 1], color="0.5", linestyle="--", linewidth=1)[0]]
@@ -63,9 +73,7 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
         which = np.unique(_bins(p[:, code], bins, rare), return_inverse=True)[1]
         rows, hits = np.bincount(which), np.bincount(which, codes == code)
         predicted = np.bincount(which, p[:, code]) / rows
-        # Clopper and Pearson's interval.
-        low = np.nan_to_num(beta.ppf(0.05, hits, rows - hits + 1), nan=0.0)
-        high = np.nan_to_num(beta.ppf(0.95, hits + 1, rows - hits), nan=1.0)
+        low, high = share_interval(hits, rows)
         observed = np.where(rare & (hits == 0), np.nan, hits / rows)
         ax.vlines(predicted, low, high, color=colour(code), alpha=0.5)
         handles += ax.plot(predicted, observed, color=colour(code), marker=marker(code))
@@ -78,16 +86,39 @@ def reliability(model: Any, X: Any, y: Any, *, bins: int = 10, ax: Axes | None =
     return ax
 
 
+def share_interval(hits: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends of Clopper and Pearson's 90% intervals."""
+    low, high = beta.ppf(0.05, hits, rows - hits + 1), beta.ppf(0.95, hits + 1, rows - hits)
+    return np.where(hits == 0, 0.0, low), np.where(hits == rows, 1.0, high)
+
+
+def bands_of(predicted: np.ndarray, most: int) -> list[np.ndarray]:
+    """Split the rows into about equal bands, from the lowest prediction. Ties share a band."""
+    edges = np.quantile(predicted, np.arange(1, most) / most)
+    which = np.searchsorted(edges, predicted)
+    return [np.flatnonzero(which == each) for each in np.unique(which)]
+
+
+def draw_bands(ax: Axes, predicted: Any, observed: Any, low: Any, high: Any) -> Axes:
+    """Draw what was observed in each band, with its interval, beside the line of agreement."""
+    ends = [0, 1.05 * max(predicted)]
+    handles: list[Any] = ax.plot(ends, ends, color="0.5", linestyle="--", linewidth=1)
+    handles += ax.plot(predicted, observed, color=colour(0), marker="o", linestyle="")
+    handles.append(ax.vlines(predicted, low, high, color=colour(0), alpha=0.5))
+    legend_above(ax, handles, ["calibrated", "bands of rows", "90% intervals"])
+    return ax
+
+
 def _any_rare(shares: np.ndarray) -> bool:
     """Say whether one of the classes with these shares is rare."""
     return bool(shares.min() < RARE / len(shares))
 
 
-def telling_classes(shares: np.ndarray) -> list[int]:
+def telling_classes(shares: np.ndarray, order: Any) -> list[int]:
     """Return the classes to draw. Of two, which mirror each other, the rare one or the second."""
     if len(shares) > 2:
-        return list(range(len(shares)))
-    return [int(shares.argmin()) if _any_rare(shares) else 1]
+        return list(order)
+    return [int(shares.argmin()) if _any_rare(shares) else order[1]]
 
 
 def _bins(p: np.ndarray, bins: int, rare: bool) -> np.ndarray:
@@ -111,13 +142,16 @@ def predictions(
 ) -> Axes:
     """Plot a regressor's observed outcomes against its predictions, with predictive intervals.
 
+    Single counts and amounts are too noisy to read. For these, the rows form up to ten bands by
+    their predicted rate, and each band shows its actual rate with a 90% interval.
+
     Parameters
     ----------
     model : fitted regressor
     X, y : table and outcomes
         Rows that the model was not fitted to. Of a long table, a fixed sample is drawn.
     exposure : array of shape (rows,), optional
-        For a model of counts.
+        For a model of counts or amounts.
     prob : float, default=0.9
         Mass of the intervals for a new outcome, where the model has them.
     ax : matplotlib.axes.Axes, optional
@@ -133,6 +167,8 @@ def predictions(
     predicted, observed = model.predict(X, **given), numeric_targets(y)
     if len(observed) != len(predicted):
         raise ValueError(f"X has {len(predicted)} rows, but y has {len(observed)}.")
+    if isinstance(model, Estimator) and "exposure" in model.fit_.family.extras:
+        return _in_bands(one_axes(ax), predicted, observed, exposure)
     rows = sample_of(len(observed), MOST_POINTS)
     predicted, observed = predicted[rows], observed[rows]
 
@@ -149,3 +185,17 @@ def predictions(
     ax.set(xlabel="predicted", ylabel="observed")
     legend_above(ax, handles, labels)
     return ax
+
+
+def _in_bands(ax: Axes, expected: np.ndarray, actual: np.ndarray, exposure: Any) -> Axes:
+    sizes = np.broadcast_to(1.0 if exposure is None else np.ravel(exposure), len(actual))
+    bands = bands_of(expected / sizes, min(BANDS, 1 + len(actual) // ROWS_PER_BAND))
+    parts = np.array([expected, actual, (actual - expected) ** 2, sizes])
+    mean, total, variance, size = np.transpose([parts[:, at].sum(axis=1) for at in bands])
+    # A total is taken for a count of lumps, whose size is set by the scatter of its rows.
+    least = variance.sum() / mean.sum() if total.any() else 1.0
+    lump = np.where(total > 0, np.maximum(variance / np.maximum(total, mean), 1e-300), least)
+    ends = np.nan_to_num(gamma.ppf([[0.05], [0.95]], total / lump + [[0], [1]]) * lump)
+    unit = "for each row" if exposure is None else "for each unit of exposure"
+    ax.set(xlabel=f"expected, {unit}", ylabel=f"actual, {unit}")
+    return draw_bands(ax, mean / size, total / size, *ends / size)

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count
-from pbdn_pymc.plots.scales import Scale, spread
-from pbdn_pymc.plots.style import colour, legend_above, marker, one_axes, quantity
+from pbdn_pymc.plots.scales import Scale, spelled, spread
+from pbdn_pymc.plots.style import colour, legend_above, marker, one_axes, plain, quantity
 from pbdn_pymc.results.columns import Column
 from pbdn_pymc.results.effects import effects as effects_of
 from pbdn_pymc.results.response import made_up_rows, response_of
@@ -37,7 +37,7 @@ def effects(
         Also draw the curves of this many single rows. They need one column and one class.
     ax : matplotlib.axes.Axes, optional
     **options
-        `grid`, `label`, `prob`, `name` and `link`, as in `pbdn_pymc.effects`.
+        `grid`, `label`, `prob`, `reference`, `compare` and the others of `pbdn_pymc.effects`.
 
     Returns
     -------
@@ -65,6 +65,16 @@ def effects(
     cells = [column.values(X) for column in columns]
     rug = [s.positions(c)[sample_of(len(c), RUG_ROWS)] for s, c in zip(scales, cells, strict=True)]
     title = quantity(response, labels[0] if len(shown) == 1 else None)
+    if (reference := options.get("reference")) is not None:
+        is_ratio, bases = (
+            options.get("compare") == "ratio",
+            reference if len(columns) > 1 else [reference],
+        )
+        at_base = (
+            f"{plain(c.name, 18)} = {plain(spelled(v), 18)}"
+            for c, v in zip(columns, bases, strict=True)
+        )
+        title += f"\n{'ratio to' if is_ratio else 'difference from'} {', '.join(at_base)}"
 
     ax = one_axes(ax)
     for scale, axis in zip(scales, (ax.xaxis, ax.yaxis), strict=False):
@@ -86,7 +96,7 @@ def effects(
             singles = effects_of(model, X, feature, rows=rows, **options).iloc[:, -3].to_numpy()
         ax.plot(at[0], singles.reshape(len(rows), -1).T, color="0.5", linewidth=0.6, alpha=0.5)
     if scales[0].levels is None:
-        handles = [_curve(ax, at[0], values[:, k], code) for k, code in enumerate(shown)]
+        handles = [draw_curve(ax, at[0], values[:, k], code) for k, code in enumerate(shown)]
         inside = rug[0][(np.nanmin(at) <= rug[0]) & (rug[0] <= np.nanmax(at))]
         along = ax.get_xaxis_transform()
         ax.plot(inside, np.full(len(inside), 0.015), "|", color="0.2", alpha=0.3, transform=along)
@@ -94,6 +104,8 @@ def effects(
         shifts = np.linspace(-0.25, 0.25, len(shown) + 2)[1:-1]
         handles = [_dots(ax, at[0] + shifts[k], values[:, k], code) for k, code in enumerate(shown)]
         ax.set_xlim(-0.5, len(scales[0].levels) - 0.5)
+    if reference is not None:
+        ax.axhline(float(is_ratio), color="0.5", linestyle="--", linewidth=1, zorder=0)
     ax.set_ylabel(title)
     if len(shown) > 1:
         legend_above(ax, handles, labels)
@@ -110,7 +122,8 @@ def _scale(column: Column, nodes: pd.Series, means: np.ndarray) -> Scale:
     return Scale(column.name, "category", ends)
 
 
-def _curve(ax: Axes, at: np.ndarray, values: np.ndarray, code: int) -> Any:
+def draw_curve(ax: Axes, at: np.ndarray, values: np.ndarray, code: int) -> Any:
+    """Draw values (points, 3) as a mean with its band, and return the line."""
     order = np.argsort(at)
     mean, lower, upper = values[order].T
     if np.isfinite(lower).all():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pbdn_pymc.plots.style import grid_of_axes, plain, require_pbdn
+from pbdn_pymc.plots.style import class_order, grid_of_axes, plain, require_pbdn
 
 
 def subtype_images(
@@ -45,12 +45,12 @@ def subtype_images(
         pixels = (pixels - known.min()) / (np.ptp(known) or 1.0)
 
     codes, numbers = table.index.codes
-    places = np.arange(len(codes)) - np.searchsorted(codes, codes)
+    places = shares.groupby(codes).cumcount().to_numpy()
     axes = grid_of_axes(axes, (len(model.classes_), int(places.max()) + 1), (1.5, 1.6))
     for ax in axes.flat:
         ax.set_axis_off()
     for at, (code, place) in enumerate(zip(codes, places, strict=True)):
-        ax, share, image = axes[code, place], shares.iloc[at], pixels[at]
+        ax, share, image = axes[class_order(model).index(code), place], shares.iloc[at], pixels[at]
         ax.set_axis_on()
         ax.imshow(image.reshape(shape), cmap="gray_r", vmin=0, vmax=1)
         withheld = "\ntoo few rows" if np.isnan(image).any() else ""

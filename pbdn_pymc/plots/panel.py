@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.plots.plane import MOST_POINTS, Plane
-from pbdn_pymc.plots.style import colour, grid_of_axes, plain, require_pbdn, shades
+from pbdn_pymc.plots.style import class_order, colour, grid_of_axes, plain, require_pbdn, shades
 from pbdn_pymc.results.columns import columns_of
 from pbdn_pymc.results.response import made_up_rows
 from pbdn_pymc.tables.targets import codes_among
@@ -68,7 +68,7 @@ def layer_panel(
     centres = _centres(subtypes, plane, [names.get(place) for place in plane.places])
 
     axes = grid_of_axes(axes, (len(model.classes_), 4), (3.3, 2.7))
-    for code, (weights, counts, chances, places) in enumerate(axes):
+    for code, (weights, counts, chances, places) in zip(class_order(model), axes, strict=True):
         mine = subtypes.index.codes[0] == code
         numbers = subtypes.index.codes[1][mine]
         r = hyperplanes.iloc[hyperplanes.index.codes[0] == code, 0]

@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 from pbdn_pymc.options import check_number
 from pbdn_pymc.plots.plane import Plane
 from pbdn_pymc.plots.style import (
+    class_order,
     colour,
     has_draws,
     legend_above,
@@ -81,17 +82,18 @@ def decision_regions(
     if codes is not None:  # the rarest class is drawn last, on top
         for code in np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable").tolist():
             handles[code] = plane.scatter(ax, codes == code, code, zorder=3)
+    rarest = labels[usual.argmin()]
+    handles, labels = ([each[code] for code in class_order(model)] for each in (handles, labels))
     if ends is not None:
         handles.append(_hatch(ax, coarse, ends / usual[:, None]))
         labels.append(f"{100 * prob:g}% intervals overlap")
     plane.label(ax)
     legend_above(ax, handles, labels)
     if one_sided:
-        rarest = usual.argmin()
-        _probability_lines(ax, plane, p[:, rarest])
+        _probability_lines(ax, plane, p[:, usual.argmin()])
         ax.set_xlabel(
             f"{ax.get_xlabel()}\nColour: the class furthest above its average probability.\n"
-            f"Dotted: probability of {plain(labels[rarest], 20)}, on average "
+            f"Dotted: probability of {plain(rarest, 20)}, on average "
             f"{100 * usual[rarest]:.2g}%."
         )
     return ax

@@ -1,66 +1,82 @@
-"""A model's fit, explanations and diagnostics as one HTML page that needs no other file."""
+"""A model's scores, explanations and diagnostics as one page that a reviewer can sign.
+
+Each of `SECTIONS` turns a `Subject` into HTML, and is left out if it returns nothing.
+"""
 
 import warnings
-from base64 import b64encode
 from collections.abc import Callable
-from html import escape
-from io import BytesIO
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from importlib.metadata import version
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.figure import Figure
-from sklearn import metrics
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator
 
 from pbdn_pymc.estimators.base import Estimator
-from pbdn_pymc.estimators.classifier import PBDNClassifier
 from pbdn_pymc.numerics.rows import sample_of
+from pbdn_pymc.outcomes.linked import Link
 from pbdn_pymc.plots.calibration import predictions, reliability, telling_classes
 from pbdn_pymc.plots.dependence import effects
+from pbdn_pymc.plots.judging import LIFT, scores_of
+from pbdn_pymc.plots.lifetimes import survival, survival_calibration
+from pbdn_pymc.plots.page import image, listed, page, say
 from pbdn_pymc.plots.ranking import draw_importance
-from pbdn_pymc.plots.style import has_draws, list_size
+from pbdn_pymc.plots.style import list_size, quantity
 from pbdn_pymc.results.columns import take_rows
-from pbdn_pymc.results.response import response_of
-from pbdn_pymc.results.summary import html_table
-from pbdn_pymc.tables.targets import codes_among, numeric_targets
+from pbdn_pymc.results.importance import importance
+from pbdn_pymc.results.response import Response, response_of
+from pbdn_pymc.results.summary import html_table, number
+from pbdn_pymc.tables.training import Extras
 
 RANKED_COLUMNS, CURVES = 15, 6
 CURVE_ROWS, CURVE_POINTS = 300, 20
 
-# The policy lets the page run no script and fetch nothing.
-PAGE = """<!DOCTYPE html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title}</title>
-<style>
-body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; background: white;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }}
-h2 {{ border-bottom: 1px solid #ccc; margin-top: 2rem }}
-section {{ overflow-x: auto }}
-img {{ max-width: 100%; vertical-align: top }}
-table {{ border: 0; border-collapse: collapse; margin: 1rem 0; font-size: 14px }}
-th, td {{ border: 0; border-bottom: 1px solid #ddd; padding: 0.2rem 0.7rem; text-align: left }}
-</style>
-</head>
-<body>
-<h1>{title}</h1>
-{sections}
-</body>
-</html>
-"""
+STATISTICS = {"chain_gap": "gap between chains", "ess_bulk": "effective draws", "r_hat": "R-hat"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a report is about: the arguments of `report`, and what its sections share."""
+
+    model: Any
+    submodel: Any  # of a result of pm.sample, or else None
+    response: Response
+    X: Any
+    y: Any
+    extras: Extras  # as the user gave them
+    label: Any
+    ranking: pd.DataFrame
+
+    @cached_property
+    def observed(self) -> tuple[Any, Extras]:
+        return self.response.fit.observed(self.n_rows, self.y, **self.extras)
+
+    @cached_property
+    def n_rows(self) -> int:
+        return self.response.read(self.X).shape[0]
+
+    @property
+    def has_bands(self) -> bool:
+        return bool(self.ranking["lower"].notna().any())
 
 
 def report(
-    model: Any, X: Any, y: Any = None, *, title: str = "Model report", exposure: Any = None
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    title: str = "Model report",
+    label: Any = None,
+    exposure: Any = None,
+    entry: Any = None,
+    name: str | None = None,
+    link: Link | None = None,
 ) -> str:
-    """Return a page on a model's fit, calibration, importance, effects, subtypes and diagnostics.
+    """Return a page on a model's scores, calibration, importance, effects and diagnostics.
 
     ::
 
@@ -68,170 +84,194 @@ def report(
 
     Parameters
     ----------
-    model : fitted estimator of this package
+    model : fitted estimator of this package, or a result of `pm.sample`
     X : table of shape (rows, columns)
-    y : array of shape (rows,), optional
-        Without it, the page has no scores and no calibration.
+    y : as in the estimator's `fit`, optional
+        Without it, the page has no scores and no calibration. A result of `pm.sample` takes none.
     title : str, default="Model report"
-    exposure : array of shape (rows,), optional
-        For a model of counts.
+    label : optional
+        The class or output to explain. By default all, but of two classes the rare or second one.
+    exposure, entry : arrays of shape (rows,), optional
+        As in the estimator's `fit`.
+    name, link : optional
+        For a result of `pm.sample`, as in `pbdn_pymc.effects`.
 
     Returns
     -------
     str
         The HTML, with its figures inside. Write it as UTF-8.
     """
+    if isinstance(model, BaseEstimator) and not isinstance(model, Estimator):
+        raise TypeError(f"report needs a model of this package, not {type(model).__name__}.")
+    response, submodel = response_of(model, X, name, link), None
+    extras = {k: v for k, v in {"exposure": exposure, "entry": entry}.items() if v is not None}
     if not isinstance(model, Estimator):
-        raise TypeError(
-            f"report needs one of this package's estimators, not {type(model).__name__}."
-        )
-    ranking = model.importance(X)
+        from pbdn_pymc.results.submodels import find_submodel  # imports xarray
+
+        if y is not None or extras:
+            raise ValueError("A result of pm.sample is not scored, so pass X alone. See az.loo.")
+        submodel = find_submodel(model, name)
+    ranking = importance(response.fit, X, label=label)
     with warnings.catch_warnings():
         # That first call has given every warning about the rows. Figures keep their text as text,
         # so the browser finds the letters that matplotlib's font lacks.
         warnings.simplefilter("ignore", UserWarning)
-        sections = {
-            "Fit": _fit(model, X, y, exposure),
-            "Calibration": _calibration(model, X, y, exposure),
-            "Importance": _importance(model, ranking),
-            "Effects": _effects(model, X, ranking),
-            "Subtypes": _subtypes(model, X),
-            "Diagnostics": _diagnostics(model),
-        }
-    body = [f"<section><h2>{name}</h2>\n{html}</section>" for name, html in sections.items()]
-    return PAGE.format(title=escape(title), sections="\n".join(body))
+        if label is None and len(labels := getattr(model, "classes_", ())) == 2:
+            rare = telling_classes(model.predict_proba(X).mean(axis=0), response.fit.order)
+            label = labels.tolist()[rare[0]]
+        subject = Subject(model, submodel, response, X, y, extras, label, ranking)
+        return page(title, {heading: write(subject) for heading, write in SECTIONS.items()})
 
 
-def _say(*sentences: str) -> str:
-    return f"<p>{escape(' '.join(sentences))}</p>\n"
-
-
-def _figure(draw: Callable[[Figure], Any], inches: tuple[float, float], text: str) -> str:
-    """Return a figure as an image. An SVG inside an image tag can run no script."""
-    figure, svg = Figure(inches, layout="constrained"), BytesIO()
-    draw(figure)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}):
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    data = b64encode(svg.getvalue()).decode("ascii")
-    return f'<img alt="{escape(text)}" src="data:image/svg+xml;base64,{data}">\n'
-
-
-def _fit(model: Any, X: Any, y: Any, exposure: Any) -> str:
-    facts = model.summary().facts if hasattr(model, "summary") else ()
-    facts = facts or (f"Its hidden layers have widths {np.asarray(model.widths_).tolist()}.",)
-    opening = _say(f"The model is of type {type(model).__name__}.", *facts)
-    if y is None:
-        return opening + _say("The data have no outcomes, so the model is not scored.")
-    scores = _class_scores(model, X, y) if is_classifier(model) else _scores(model, X, y, exposure)
-    table = pd.DataFrame(scores, ["this model", "a constant"]).T.reset_index(names="score")
-    note = f"Scores on these {len(y):,} rows. They flatter the model if it was fitted to them."
-    return opening + _say(note) + html_table(table)
-
-
-def _class_scores(model: Any, X: Any, y: Any) -> dict[str, list[float]]:
-    p = model.predict_proba(X)
-    codes, labels = codes_among(model.classes_, y, len(p)), range(p.shape[1])
-    both = [p, np.broadcast_to(np.bincount(codes, minlength=len(labels)) / len(p), p.shape)]
-    scores = {
-        "error rate": [np.mean(each.argmax(axis=1) != codes) for each in both],
-        "log-loss": [metrics.log_loss(codes, each, labels=labels) for each in both],
+def _model(s: Subject) -> str:
+    fit, used = s.response.fit, [c.name for c in s.response.columns if not c.unused]
+    names, labels, rows = fit.target.names, fit.target.labels, fit.target.rows
+    if s.submodel is None:
+        facts = {"Model": type(s.model).__name__, "Target": names.get("y", "not named")}
+        facts["Likelihood"] = fit.family.name.replace("_", " ")
+    else:
+        facts = {"Model": f"the term {s.submodel.name!r} of a PyMC model".replace(" ''", "")}
+        facts["Target"] = ", ".join(getattr(s.model.get("observed_data"), "data_vars", ["none"]))
+        facts["Likelihood"] = "as declared in that model, whose other terms are not shown"
+        rows = None if (training := s.submodel.training()) is None else len(training)
+    facts |= {key.capitalize(): each for key, each in names.items() if key != "y"}
+    if labels is not None:
+        between = " < " if hasattr(fit.family, "ranks") else ", "
+        facts["Classes"] = between.join(map(str, labels[fit.order]))
+    rest = {
+        "Explained": s.response.quantity + ("" if s.label is None else f" of {s.label}"),
+        "Columns used": f"{len(used):,}",
+        "Training rows": "not recorded" if rows is None else f"{rows:,}",
+        "Rows in this report": f"{s.n_rows:,}" + ", without outcomes" * (s.y is None),
+        "Date of this report": date.today(),
+        "Software": f"pbdn-pymc {version('pbdn-pymc')}",
     }
-    if len(labels) == len(set(codes)) == 2:
-        scores["area under the ROC curve"] = [metrics.roc_auc_score(codes, q[:, 1]) for q in both]
-    return scores
+    return listed(facts | rest)
 
 
-def _scores(model: Any, X: Any, y: Any, exposure: Any) -> dict[str, list[float]]:
-    given, y = {} if exposure is None else {"exposure": exposure}, numeric_targets(y)
-    both = [model.predict(X, **given), np.full(len(y), y.mean())]
-    scores = {
-        "root mean squared error": [metrics.root_mean_squared_error(y, each) for each in both],
-        "mean absolute error": [metrics.mean_absolute_error(y, each) for each in both],
-    }
-    if has_draws(model):
-        lower, upper = model.predict_interval(X, 0.9, **given).T
-        scores["share inside 90% intervals"] = [np.mean((lower <= y) & (y <= upper)), np.nan]
-    return scores
-
-
-def _calibration(model: Any, X: Any, y: Any, exposure: Any) -> str:
-    if y is None:
-        return _say("Calibration needs outcomes, which the data lack.")
-
-    def draw(figure: Figure) -> None:
-        ax = figure.subplots()
-        if is_classifier(model):
-            reliability(model, X, y, ax=ax)
-        else:
-            predictions(model, X, y, exposure=exposure, ax=ax)
-
-    words = "What was observed, against what was predicted."
-    return _say(words, "A good model follows the dashed line.") + _figure(draw, (5.5, 4.2), words)
-
-
-def _importance(model: Any, ranking: pd.DataFrame) -> str:
-    words = "How far the prediction moves, on average, when a column is shuffled."
-    predicted = model.fit_.family.quantity
-    size = list_size(min(RANKED_COLUMNS, len(ranking)))
-    figure = _figure(
-        lambda each: draw_importance(each.subplots(), ranking, RANKED_COLUMNS, predicted),
-        size,
-        words,
+def _scores(s: Subject) -> str:
+    if s.y is None:
+        return ""
+    fit, shown = s.response.fit, s.response.chosen(s.label)[-1]
+    scores = scores_of(s.model, s.X, *s.observed, shown)
+    outcome = "the outcome" if fit.target.labels is None else f"class {fit.target.labels[shown]}"
+    words = (
+        "These flatter the model if it was fitted to these rows. A constant predicts their average",
+        "for every row. Lower errors and losses are better.",
+        f"Lift compares {outcome} in the tenth of the rows with the highest predictions to that in "
+        "all rows." * any(LIFT in name for name in scores),
     )
-    table = html_table(ranking.dropna(axis=1).reset_index())
-    bands = "Lines are 90% credible intervals." * has_draws(model)
-    return f"{_say(words, bands)}{figure}<details><summary>As a table</summary>{table}</details>"
+    table = pd.DataFrame(scores, ["this model", "a constant"]).T.reset_index(names="score")
+    return say(*words) + html_table(table) if scores else ""
 
 
-def _effects(model: Any, X: Any, ranking: pd.DataFrame) -> str:
-    response = response_of(model, X)
-    columns = map(response.column, ranking.index[ranking["mean"] > 0])
-    varying = (c for c in columns if c.is_category or c.values(X).nunique() > 1)
-    leading = list(islice(varying, CURVES))
+def _calibration(s: Subject) -> str:
+    if s.y is None:
+        return ""
+    fit, words = s.response.fit, "What was observed, against what was predicted."
+    plot: Any = predictions
+    options, how = s.extras, "Each point is a row."
+    if fit.target.labels is not None:
+        plot, options, how = reliability, {"label": s.label}, "Each point is a band of rows."
+    elif "event" in fit.family.extras:
+        plot, how = survival_calibration, "Each point is Kaplan and Meier's estimate for a band."
+    elif "exposure" in fit.family.extras:
+        how = "Each point is a band of rows with similar predictions."
+    figure = image(lambda f: plot(s.model, s.X, s.y, ax=f.subplots(), **options), (6, 4.2), words)
+    return say(words, how, "A good model follows the dashed line.") + figure
+
+
+def _curves(s: Subject) -> str:
+    if "event" not in s.response.fit.family.extras:
+        return ""
+    words = (
+        "The chance of no event for a few rows, from the lowest risk to the highest. Risk is the",
+        f"share of the time up to {number(s.model.horizon_)} that a subject is expected to lose.",
+        "Bands are 90% credible intervals." * s.has_bands,
+    )
+    return say(*words) + image(lambda f: survival(s.model, s.X, ax=f.subplots()), (6, 4), "Curves")
+
+
+def _importance(s: Subject) -> str:
+    words = "How far the prediction moves, on average, when a column is shuffled."
+    options = s.ranking, RANKED_COLUMNS, quantity(s.response, s.label)
+    size = list_size(min(RANKED_COLUMNS, len(s.ranking)))
+    figure = image(lambda each: draw_importance(each.subplots(), *options), size, words)
+    table = html_table(s.ranking.dropna(axis=1).reset_index())
+    bands = "Lines are 90% credible intervals." * s.has_bands
+    return f"{say(words, bands)}{figure}<details><summary>As a table</summary>{table}</details>"
+
+
+def _effects(s: Subject) -> str:
+    columns = map(s.response.column, s.ranking.index[s.ranking["mean"] > 0])
+    varying = (c for c in columns if c.is_category or c.values(s.X).nunique() > 1)
+    leading, rows = list(islice(varying, CURVES)), take_rows(s.X, sample_of(s.n_rows, CURVE_ROWS))
     if not leading:
-        return _say("No column changes the prediction among these rows.")
-    rows, label = take_rows(X, sample_of(response.read(X).shape[0], CURVE_ROWS)), None
-    if is_classifier(model) and len(model.classes_) == 2:
-        label = model.classes_[telling_classes(model.predict_proba(rows).mean(axis=0))[0]]
+        return ""
     shape = -(-len(leading) // 2), 2
 
     def draw(figure: Figure) -> None:
         for place, column in enumerate(leading):
             ax = figure.add_subplot(*shape, place + 1, sharey=figure.axes[0] if place else None)
             # The grid comes from all the rows, since a sample can miss a rare value.
-            grid = column.grid(X, CURVE_POINTS)
-            effects(model, rows, column.name, grid=grid, label=label, ax=ax)
+            grid = column.grid(s.X, CURVE_POINTS)
+            effects(s.response.fit, rows, column.name, grid=grid, label=s.label, ax=ax)
 
     words = (
         "The average prediction as each leading column is set to each value, in every row.",
+        "It is for an exposure of 1." * ("exposure" in s.extras),
         "This describes the model; it does not show that changing the column changes the outcome.",
-        "Bands are 90% credible intervals." * has_draws(model),
+        "Bands are 90% credible intervals." * s.has_bands,
     )
-    return _say(*words) + _figure(draw, (10, 3.3 * shape[0]), "Effects of the leading columns")
+    return say(*words) + image(draw, (10, 3.3 * shape[0]), "Effects of the leading columns")
 
 
-def _subtypes(model: Any, X: Any) -> str:
-    if not isinstance(model, PBDNClassifier):
-        return _say("Only a PBDNClassifier has subtypes.")
+def _subtypes(s: Subject) -> str:
+    if not hasattr(s.model, "subtypes_"):
+        return ""
+    small = s.model._small(None)
+    table = small.in_order(small.subtypes(merge=True).outline(s.response.columns, small.scaling))
+    table = table[["share", "support", "description"]].dropna(axis=1, how="all")
     words = (
-        "Groups of each class's training rows. Share is their part of the class, and support says",
-        "from 0 to 1 how well the posterior agrees on their rows. Groups that it cannot tell apart",
-        "are merged. An empty support was not measured, so that subtype may change with the seed.",
+        "Groups of each class's training rows, and how each differs from the average row. Share is",
+        "a group's part of its class.",
+        "Support says from 0 to 1 how sure the model is of which rows belong to it."
+        if "support" in table
+        else "These groups may change if the model is fitted again.",
     )
-    found = model._small(None).subtypes(merge=True)
-    table = found.table(response_of(model, X).columns, model.network_.layers[0].scaling)
-    table = table.iloc[:, [1, 2, 4]].set_axis(["share", "support", "description"], axis=1)
-    return _say(*words) + html_table(table.reset_index())
+    return say(*words) + html_table(table.reset_index())
 
 
-def _diagnostics(model: Any) -> str:
-    if getattr(model, "diagnostics_", None) is None:
-        return _say("The model is a point estimate, so it has no chains to check.")
-    words = (
-        "How well the chains agreed during the fit. chain_gap is the distance between two chains'",
-        "means. An r_hat near 1 and a large ess_bulk mean that the draws can be relied on.",
-    )
-    table = model.diagnostics().reset_index()
+def _diagnostics(s: Subject) -> str:
+    if getattr(s.model, "diagnostics_", None) is not None:
+        table = s.model.diagnostics().reset_index()
+    elif s.submodel is not None and s.submodel.training() is not None:
+        from pbdn_pymc.results.diagnosis import diagnostics  # imports PyMC
+
+        table = diagnostics(s.model, name=s.submodel.name).rename_axis("quantity").reset_index()
+    else:
+        return ""
     if "layer" in table and (joint := table["layer"] == "joint").any():  # the model that predicts
         table = table[joint].drop(columns=["layer", "class"])
-    return _say(*words) + html_table(table)
+    table = table[~table["quantity"].str.contains("^active_|^total_")]
+    plain = {".*_median_row": "prediction for a typical row", "log_likelihood": "overall fit"}
+    plain[".*_worst_row"] = "prediction on which the chains differ most"
+    table = table.replace({"quantity": plain}, regex=True).drop(columns=["sd", "mcse_mean"])
+    words = (
+        "The model was sampled in independent runs, called chains, which should agree. An R-hat",
+        "near 1 says that they do. About 20 effective draws are enough for predictions and rough",
+        "intervals, and 400 for precise intervals.",
+    )
+    return say(*words) + html_table(table.dropna(axis=1, how="all").rename(columns=STATISTICS))
+
+
+SECTIONS: dict[str, Callable[[Subject], str]] = {
+    "Model": _model,
+    "Scores": _scores,
+    "Calibration": _calibration,
+    "Survival curves": _curves,
+    "Importance": _importance,
+    "Effects": _effects,
+    "Subtypes": _subtypes,
+    "Diagnostics": _diagnostics,
+}

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from pbdn_pymc.plots.style import colour, marker, one_axes, plain, require_pbdn
+from pbdn_pymc.plots.style import class_order, colour, marker, one_axes, plain, require_pbdn
 from pbdn_pymc.stacking.layers import Layer
 
 CRITERIA = {"aic": "AIC", "aic_eps": "AIC-ε", "loo": "LOO"}
@@ -74,6 +74,8 @@ def architecture(model: Any, *, ax: Axes | None = None) -> Axes:
         np.column_stack([np.full(count, level), (count - 1) / 2 - np.arange(count)])
         for level, count in enumerate(counts)
     ]
+    if hasattr(model, "classes_"):
+        nodes[-1] = nodes[-1][np.argsort(class_order(model))]
     for index, size in enumerate(sizes):
         split = size.shape[1] - (layers[index - 1].width if index else len(names))
         for level, block in ((index - 1, size[:, :split]), (index, size[:, split:])):
@@ -107,7 +109,11 @@ def _outputs(model: Any) -> tuple[Any, list[np.ndarray], np.ndarray]:
     heads = model.network_.heads
     if not hasattr(model, "classes_"):
         size = np.abs(heads[-1].weights)[None]
-        return ["mean"], [np.zeros(width, int) for width in model.widths_], size / (size.max() or 1)
+        return (
+            [model.fit_.family.quantity.replace("prediction", "mean")],
+            [np.zeros(width, int) for width in model.widths_],
+            size / (size.max() or 1),
+        )
     belongs = heads[-1].owners == np.arange(len(model.classes_))[:, None]
     sizes = belongs * np.sqrt(model.subtypes_[-1]["share"])
     return model.classes_, [head.owners for head in heads], sizes

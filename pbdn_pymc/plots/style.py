@@ -51,6 +51,11 @@ def quantity(response: Response, label: Any) -> str:
     return response.quantity if label is None else f"{response.quantity} of {plain(label)}"
 
 
+def class_order(model: Any) -> list[int]:
+    """Return the positions in any classifier's `classes_`, from the lowest class."""
+    return model.fit_.order.tolist() if isinstance(model, PBDN) else [*range(len(model.classes_))]
+
+
 def legend_above(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any]) -> None:
     """Put a legend over the axes, where it hides no data."""
     names = [plain(label) for label in labels]
