@@ -4,7 +4,7 @@ import sys
 import threading
 from _thread import interrupt_main
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import SequentialBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 _STOP: ContextVar[threading.Event] = ContextVar("stop")
@@ -75,7 +75,8 @@ def _threads(n_jobs: int | None) -> int | None:
     backend, configured = get_active_backend()
     if n_jobs is not None or configured is not None or effective_n_jobs(None) != 1:
         return None
-    if backend.nesting_level and backend.uses_threads:  # an outer loop already fills the cores
+    is_nested = backend.nesting_level and backend.uses_threads  # an outer loop fills the cores
+    if is_nested or isinstance(backend, SequentialBackend):
         return 1
     return min([cpu_count(), *(each["num_threads"] for each in _libraries().info())])
 
@@ -96,7 +97,12 @@ def _on_threads(jobs: Iterable[tuple], threads: int) -> list[Any]:
     stop = threading.Event()
     with ThreadPoolExecutor(threads, initializer=_STOP.set, initargs=(stop,)) as pool:
         try:
-            return [future.result() for future in [pool.submit(*job) for job in jobs]]
+            pending = futures = [pool.submit(*job) for job in jobs]
+            while pending:  # a wait without an end would miss an interrupt that is not a signal
+                for future in wait(pending, timeout=0.05).done:
+                    future.result()  # raises the job's error
+                    pending = [each for each in pending if each is not future]
+            return [future.result() for future in futures]
         finally:  # after Ctrl-C or an error, the other jobs end at their next draw
             stop.set()
             pool.shutdown(cancel_futures=True)
