@@ -254,6 +254,9 @@ def follow_rows(model: pm.Model, container: Any, observed: list[Variable], n_row
     PyMC fixes an observed variable's length at that of its data, unless it has a shape or dims.
     """
     before = len(container.get_value(borrow=True))
+    # Other outcomes may be as long as some later rows by chance, so the first length decides.
+    lengths = (vars(container.tag).setdefault("first_length", before),), (None,)
+    observed = [each for each in observed if model.rvs_to_values[each].type.shape[:1] in lengths]
     for variable in (container, *observed):
         dim = (model.named_vars_to_dims.get(variable.name) or [None])[0]
         if dim and model.dim_lengths[dim].eval() == before != n_rows:

@@ -7,7 +7,6 @@ import pandas as pd
 import xarray as xr
 
 from pbdn_pymc.outcomes.linked import Linked
-from pbdn_pymc.results.diagnosis import traces_of
 from pbdn_pymc.results.idata import labelled_draws
 from pbdn_pymc.results.submodels import find_submodel, group, submodels
 
@@ -53,6 +52,8 @@ def summary(idata: xr.DataTree, **options: Any) -> pd.DataFrame:
     pandas.DataFrame
     """
     import arviz as az  # slow to import
+
+    from pbdn_pymc.results.diagnosis import traces_of  # imports PyMC, which predicting must not
 
     found = submodels(idata).values()
     hidden = {each.prefix + name for each in found for name in each.variables}
