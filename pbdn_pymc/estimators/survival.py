@@ -81,7 +81,7 @@ class PBDNSurvival(PBDN):
 
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """Return the chance of no event until each of the times, of shape (rows, times)."""
-        return self._view("survival", times).mean(self._read(X))
+        return self._view("survival", () if times is None else times).mean(self._read(X))
 
     def predict_survival_function(self, X: Any) -> np.ndarray:
         """Return a function of time for each row, as scikit-survival's scorers ask for."""

@@ -93,7 +93,9 @@ def effects(
         raise ValueError('compare="ratio" needs a reference value.')
     tried = nodes
     if reference is not None:
-        values = list(reference) if len(columns) == 2 else [reference]
+        values = list(reference) if pd.api.types.is_list_like(reference) else [reference]
+        if len(values) != len(columns):
+            raise ValueError(f"reference must have one value for each column; got {reference!r}.")
         tried = pd.concat([nodes, pd.DataFrame([values], columns=nodes.columns)], ignore_index=True)
     # The user's own values may be ones that the model has never seen, which is worth a warning.
     with (

@@ -181,7 +181,7 @@ def ranks_of(labels: np.ndarray, y: Any, ordered: Any) -> tuple[int, ...] | None
     `ordered` lists the labels from the lowest. "auto" takes the order of an ordered categorical y,
     and True takes that or else the sorted order.
     """
-    if isinstance(ordered, str | bool | np.bool_):
+    if not pd.api.types.is_list_like(ordered, allow_sets=False):
         check_choice("ordered, unless it lists the labels,", ordered, ("auto", True, False))
         declared = declared_order(y)
         if not ordered or (declared is None and ordered == "auto"):
