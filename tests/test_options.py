@@ -23,7 +23,7 @@ def test_option_checks_accept_their_bounds_and_name_the_option():
 def test_numpy_integers_of_any_width_are_plain_integers():
     assert type(check_count("draws", np.uint8(200))) is int
     sizes = {"depth": 2, "max_depth": 3, "max_hyperplanes": 100, "chains": 4, "draws": 100}
-    sizes |= {"tune": 0, "sweeps": 2, "n_jobs": -1, "n_networks": 2, "batch_size": 100}
+    sizes |= {"tune": 0, "sweeps": 2, "n_jobs": -1, "n_networks": 2, "batch_size": 100, "ess": 100}
     rest = {"prior": None, "warm_start": False, "progressbar": False, "random_state": None}
     plan = Plan(criterion="loo", **rest, **{name: np.int8(size) for name, size in sizes.items()})
     assert plan == Plan(criterion="loo", **rest, **sizes)

@@ -180,7 +180,7 @@ def test_advi_and_nutpie_fit_counts_with_an_exposure():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"likelihood": "gamma"}, "likelihood must be one of"),
+        ({"likelihood": "cauchy"}, "likelihood must be one of"),
         ({"likelihood": "poisson", "y": SITE - 1}, "for values from 0, but y is -1"),
         ({"likelihood": "poisson", "y": SITE + 0.5}, "whole numbers"),
         ({"likelihood": "bernoulli", "y": SITE}, "only 0 and 1, but it holds 2"),

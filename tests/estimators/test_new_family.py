@@ -52,5 +52,5 @@ def test_a_new_family_fits_predicts_explains_saves_loads_and_reports(monkeypatch
     assert_array_equal(loaded.predict(new), model.predict(new))
     assert_array_equal(loaded.predict_interval(new), model.predict_interval(new))
 
-    assert "A logistic outcome" in str(loaded.summary())
+    assert "The likelihood is logistic" in str(loaded.summary())
     assert "logistic" in pb.plots.report(loaded, new, new_y)

@@ -89,7 +89,7 @@ def test_a_joint_network_whose_chains_disagree_warns_at_the_callers_line(monkeyp
 
     real = fit_warnings.probed
     monkeypatch.setattr(fit_warnings, "probed", shifted)
-    with pytest.warns(pb.ChainWarning, match="Raise tune and draws") as caught:
+    with pytest.warns(pb.ChainWarning, match="Set ess=100 or more") as caught:
         pb.PBDNClassifier(depth=1, chains=2, draws=10, tune=10, random_state=0).fit(X, Y)
     assert caught[0].filename == __file__
 

@@ -166,7 +166,9 @@ def test_a_constant_target_is_predicted(likelihood, value):
 @pytest.mark.parametrize(
     ("likelihood", "given", "message"),
     [
-        ("gamma", {}, "likelihood must be one of"),
+        ("cauchy", {}, "likelihood must be one of"),
+        ("survival", {}, "likelihood must be one of"),
+        ("gamma", {}, "y is 0 at position 0"),
         ("normal", {"exposure": np.ones(300)}, "exposure is for counts"),
         ("poisson", {"exposure": np.zeros(300)}, "exposure"),
         ("poisson", {"y": np.arange(300) - 1}, "y is -1 at position 0"),

@@ -125,6 +125,7 @@ def test_an_interrupt_after_the_building_keeps_every_layer(serial, monkeypatch):
     assert_same(model, serial)  # a finished fit is not given up for less
 
 
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")  # the chains are cut short
 def test_an_interrupted_regressor_predicts_and_goes_on():
     options, crop = {"depth": 2, "draws": 10, "tune": 10, "random_state": 0}, TARGETS["crop"]
     model = pb.PBDNRegressor(**options)

@@ -35,7 +35,7 @@ def result(chains=2, noise=0.05, shift=0.0, prefix="", shuffle=True):
         f"{prefix}beta": np.take_along_axis(beta, order[..., None], axis=2),
     }
     planes = f"{prefix}hyperplane"
-    description = Inputs(TableEncoder.for_array(2)).described({"holds_rows": True})
+    description = Inputs(TableEncoder.for_array(2)).described({"container": f"{prefix}X"})
     data = {f"{prefix}X": X, f"{prefix}description": description}
     return az.from_dict(
         {"posterior": drawn, "constant_data": data, "observed_data": {"y": Y}},
@@ -73,7 +73,7 @@ def test_a_gap_that_the_posteriors_own_spread_explains_is_quiet():
 
 def test_chains_that_are_still_drifting_get_a_warning():
     drift = np.linspace(0.1, 0.8, 20)[:, None] + np.array([0.0, 0.1])[:, None, None]
-    with pytest.warns(pb.ChainWarning, match="differ by 0.10"):
+    with pytest.warns(pb.ChainWarning, match="differ by 0.1 on"):
         check_chains(drift, "")
 
 
@@ -184,7 +184,7 @@ def test_the_log_likelihood_is_the_models_own(likelihood):
 def test_unstandardised_inputs_are_named_when_declared_and_when_judged():
     raw = pd.DataFrame({"age": 50 + 10 * X[:, 0], "dose": X[:, 1]})
     with pytest.warns(pb.ScaleWarning, match="not standardised: age has mean") as caught:
-        model = pb.ishm_model(raw, Y)
+        model = pb.ishm_model(raw.to_numpy(), Y, feature_names=list(raw))
     assert caught[0].filename == __file__ and "dose" not in str(caught[0].message)
     idata = sample(5, model=model, quiet=True)
     with pytest.warns(pb.ScaleWarning, match="age"):
