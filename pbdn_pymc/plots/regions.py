@@ -94,7 +94,7 @@ def decision_regions(
         ax.set_xlabel(
             f"{ax.get_xlabel()}\nColour: the class furthest above its average probability.\n"
             f"Dotted: probability of {plain(rarest, 20)}, on average "
-            f"{100 * usual[rarest]:.2g}%."
+            f"{100 * usual.min():.2g}%."
         )
     return ax
 

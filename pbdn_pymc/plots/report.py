@@ -116,7 +116,11 @@ def report(
         # That first call has given every warning about the rows. Figures keep their text as text,
         # so the browser finds the letters that matplotlib's font lacks.
         warnings.simplefilter("ignore", UserWarning)
-        if label is None and len(labels := getattr(model, "classes_", ())) == 2:
+        if (
+            label is None
+            and (labels := response.fit.target.labels) is not None
+            and len(labels) == 2
+        ):
             rare = telling_classes(model.predict_proba(X).mean(axis=0), response.fit.order)
             label = labels.tolist()[rare[0]]
         subject = Subject(model, submodel, response, X, y, extras, label, ranking)
@@ -127,10 +131,10 @@ def _model(s: Subject) -> str:
     fit, used = s.response.fit, [c.name for c in s.response.columns if not c.unused]
     names, labels, rows = fit.target.names, fit.target.labels, fit.target.rows
     if s.submodel is None:
-        facts = {"Model": type(s.model).__name__, "Target": names.get("y", "not named")}
+        facts = {"Type": type(s.model).__name__, "Target": names.get("y", "not named")}
         facts["Likelihood"] = fit.family.name.replace("_", " ")
     else:
-        facts = {"Model": f"the term {s.submodel.name!r} of a PyMC model".replace(" ''", "")}
+        facts = {"Type": f"the term {s.submodel.name!r} of a PyMC model".replace(" ''", "")}
         facts["Target"] = ", ".join(getattr(s.model.get("observed_data"), "data_vars", ["none"]))
         facts["Likelihood"] = "as declared in that model, whose other terms are not shown"
         rows = None if (training := s.submodel.training()) is None else len(training)
@@ -154,7 +158,7 @@ def _scores(s: Subject) -> str:
         return ""
     fit, shown = s.response.fit, s.response.chosen(s.label)[-1]
     scores = scores_of(s.model, s.X, *s.observed, shown)
-    outcome = "the outcome" if fit.target.labels is None else f"class {fit.target.labels[shown]}"
+    outcome = "the outcome" if fit.target.labels is None else f"class '{fit.target.labels[shown]}'"
     words = (
         "These flatter the model if it was fitted to these rows. A constant predicts their average",
         "for every row. Lower errors and losses are better.",
@@ -249,6 +253,7 @@ def _diagnostics(s: Subject) -> str:
         from pbdn_pymc.results.diagnosis import diagnostics  # imports PyMC
 
         table = diagnostics(s.model, name=s.submodel.name).rename_axis("quantity").reset_index()
+        table = table.drop(columns=["mean", "chain_gap"])  # they are not on the link's scale
     else:
         return ""
     if "layer" in table and (joint := table["layer"] == "joint").any():  # the model that predicts

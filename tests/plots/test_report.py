@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -17,7 +18,7 @@ import pbdn_pymc as pb
 
 SCRIPT, DOLLARS, KANJI = "<script>document.title=1</script>", "$\\a^^$ & {b}\x07", "年齢"
 LABELS = np.array(["<b>no", '"><img src=x>'])
-SECTIONS = ["Fit", "Calibration", "Importance", "Effects", "Subtypes", "Diagnostics"]
+SECTIONS = ["Model", "Scores", "Calibration", "Importance", "Effects", "Subtypes", "Diagnostics"]
 SMALL = {"depth": 1, "draws": 7, "tune": 30, "random_state": 0}
 
 
@@ -107,9 +108,23 @@ def test_a_browser_shows_the_names_as_text(html, tmp_path):
     assert "script" not in page.tags and len(page.figures) == 3
 
 
-def test_a_point_estimate_without_outcomes_says_what_it_lacks(classifier):
-    text = " ".join(Page(pb.plots.report(classifier[0].compact(), classifier[1])).texts)
-    assert "not scored" in text and "Bands" not in text
+def test_a_point_estimate_without_outcomes_has_no_empty_sections(classifier):
+    texts = Page(pb.plots.report(classifier[0].compact(), classifier[1])).texts
+    assert "150, without outcomes" in texts and "Bands" not in " ".join(texts)
+    assert not {"Scores", "Calibration", "Survival curves"} & set(texts)
+
+
+@pytest.mark.slow
+def test_a_result_of_pm_sample_is_reported_in_its_own_columns(table):
+    X, y = table[0][[SCRIPT, DOLLARS]], table[1]
+    with pm.Model():
+        pm.Normal("<b>y", pb.pbdn("f", X, widths=(4,)), observed=y)
+        idata = pm.sample(7, tune=10, chains=1, quiet=True, compute_convergence_checks=False)
+    texts = Page(pb.plots.report(idata, X, name="f", link=np.exp)).texts
+    assert [t for t in texts if t in SECTIONS] == ["Model", "Importance", "Effects", "Diagnostics"]
+    assert {"<b>y", "150", SCRIPT} <= set(texts)
+    with pytest.raises(ValueError, match="not scored"):
+        pb.plots.report(idata, X, y)
 
 
 def test_a_regressors_page_scores_its_predictions(regressor):
