@@ -7,7 +7,6 @@ clinical measurements into a rate, and each group of one sex and decade of age m
 factor of its own. `pm.sample` keeps Gibbs for the iSHM, and gives the other variables to NUTS.
 """
 
-import arviz as az
 import pandas as pd
 import pymc as pm
 from sklearn.datasets import load_diabetes
@@ -19,7 +18,7 @@ def hierarchical(X: pd.DataFrame, group: pd.Series, y: pd.Series) -> pm.Model:
     """Declare negative binomial outcomes with an effect for each group."""
     codes, names = pd.factorize(group, sort=True)
     with pm.Model(coords={"group": names}) as model:
-        rate = pb.ishm("course", (X - X.mean()) / X.std())
+        rate = pb.ishm("course", X)
         spread, unit = pm.HalfNormal("spread", 0.5), pm.Normal("unit", dims="group")
         effect = pm.Deterministic("effect", spread * unit, dims="group")
         mean = rate * pm.math.exp(effect[codes])
@@ -32,8 +31,7 @@ def main(draws: int = 1000) -> None:
     sex, decade = X.pop("sex").astype(int), X.pop("age").clip(20).astype(int) // 10 * 10
     with hierarchical(X, "sex " + sex.astype(str) + ", " + decade.astype(str) + "s", y):
         idata = pm.sample(draws, tune=draws, chains=2, random_seed=0)
-    print(az.summary(idata, var_names=["effect", "spread", "alpha"]))
-    print(pb.diagnostics(idata).round(2))
+    print(pb.summary(idata))
 
 
 if __name__ == "__main__":

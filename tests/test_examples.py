@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 
 import pbdn_pymc as pb
-from models import anr, hierarchical, plain_ishm, spirals
+from models import anr, hierarchical, plain_ishm, spirals, survival
 
 
 @pytest.fixture(autouse=True)
@@ -57,3 +57,12 @@ def test_depth_untangles_the_spirals(capsys):
 def test_the_grown_network_finds_the_noise(capsys):
     anr.main(draws=30)
     assert printed(r"\nsigma +(\S+)", capsys) == pytest.approx([0.2], abs=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter", "ignore::pbdn_pymc.ChainWarning")
+def test_the_survival_model_finds_the_hazard_ratio_and_leaves_out_patients(capsys):
+    survival.main(draws=60)
+    shown = capsys.readouterr().out
+    assert float(re.search(r"drug +(\S+)", shown)[1]) == pytest.approx(0.5, abs=0.2)
+    assert "400 observations" in shown
