@@ -26,6 +26,12 @@ STABLE = pytensor.compile.get_mode("FAST_COMPILE").including("canonicalize", "st
 def learned(kind, rng):
     """Return the family of the widest outcomes that it accepts, and those outcomes."""
     extras = {name: rng.uniform(0.5, 2, ROWS) for name in kind.extras}
+    if "event" in extras:  # a draw is an event, and it comes after the entry
+        extras = {"event": np.ones(ROWS), "entry": extras["entry"] / 2}
+        many = {name: np.tile(values, 5) for name, values in extras.items()}
+        return kind.of(rng.uniform(1, 7, 5 * ROWS), many), np.arange(ROWS) % 7 + 1, extras
+    if kind.name == "ordered":
+        return kind(ranks=(3, 0, 4, 1, 2)), np.arange(ROWS) % 5, extras
     for y in (np.arange(ROWS) % 7, np.arange(ROWS) % 7 + 1, np.arange(ROWS) % 2):
         with suppress(ValueError):
             kind.check(y, extras)
@@ -86,7 +92,7 @@ def test_the_numpy_side_is_the_declared_distribution(name):
     family, seen, extras = learned(FAMILIES[name], rng)
     f = np.array([OUTPUTS, *(rng.permutation(OUTPUTS) for _ in range(family.outputs - 1))])
     declared = Declared(family, f, extras)
-    is_class = family.quantity == "probability"
+    is_class, is_time = family.quantity == "probability", family.quantity == "risk"
 
     for shift in (0.0, TO_THE_FLOOR):
         own = family.values({each.free: each.start + shift for each in family.parameters.values()})
@@ -99,11 +105,34 @@ def test_the_numpy_side_is_the_declared_distribution(name):
             assert_same_density(ours, declared.log_density(y, *own.values()))
 
         assert_same_distribution(family.draw(*as_draws(f, own, SAMPLE), extras, rng), sample)
-        if not is_class or type(family).quantiles is not Family.quantiles:
+        if not (is_class or is_time) or type(family).quantiles is not Family.quantiles:
             assert_quantiles(family.quantiles(*as_draws(f, own, 200), extras, LEVELS), sample)
 
         mean = family.mean(*one)[:, 0]
         if is_class:
             assert_mean(mean, sample[:, None] == np.arange(len(mean))[:, None])
+        elif is_time:
+            lost = 1 - np.minimum(declared.draw(own, {}) / family.horizon, 1)
+            assert_mean(mean, lost[:, None])
         elif not shift:  # at the floor a tail may be too heavy for a sample to show its mean
             assert_mean(mean, declared.draw(own, {})[:, None])
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, kind in FAMILIES.items() if kind.quantity == "prediction"]
+)
+def test_the_variance_is_that_of_the_draws(name):
+    rng = np.random.default_rng(0)
+    family, _, extras = learned(FAMILIES[name], rng)
+    f = rng.uniform(-1, 1, (family.outputs, ROWS))
+    own = family.values({each.free: each.start + 0.2 for each in family.parameters.values()})
+    sample = family.draw(*as_draws(f, own, 10 * SAMPLE), extras, rng)
+    assert_mean(family.variance(*as_draws(f, own, 1), extras)[0], (sample - sample.mean(0)) ** 2)
+
+
+def test_the_declared_survival_reads_censoring():
+    rng = np.random.default_rng(0)
+    family, time, extras = learned(FAMILIES["survival"], rng)
+    f, extras["event"] = rng.normal(size=(family.outputs, ROWS)), np.arange(ROWS) % 2.0
+    ours = family.log_density(f[:, None], {}, time, extras)[0]
+    assert_same_density(ours, Declared(family, f, extras).log_density(time))

@@ -1,0 +1,97 @@
+"""The densities that no library restates, against calculations made another way."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from pbdn_pymc.outcomes.gamma import Gamma
+from pbdn_pymc.outcomes.ordered import Ordered
+from pbdn_pymc.outcomes.registry import family_for
+from pbdn_pymc.outcomes.survival import Survival
+from pbdn_pymc.outcomes.tweedie import Tweedie
+from pbdn_pymc.results.scores import concordance
+from pbdn_pymc.tables.training import Training
+
+
+def one_draw(**own):
+    return {name: np.array([[value]]) for name, value in own.items()}
+
+
+@pytest.mark.parametrize("shape", [0.05, 0.3, 2.0, 30.0])
+@pytest.mark.parametrize("dispersion", [0.01, 1.0, 100.0])
+def test_the_tweedie_density_is_its_whole_series(shape, dispersion):
+    grid = np.meshgrid([0.02, 1.0, 20.0], [0.1, 1.0, 6.0], [1e-4, 0.1, 1.0, 3.0, 50.0])
+    rate, exposure, ratio = (each.ravel() for each in grid)
+    power, mean, counts = (shape + 2) / (shape + 1), rate * exposure, np.arange(1, 6000)[:, None]
+    claims = exposure * rate ** (2 - power) / (dispersion * (2 - power))
+    kept = claims * np.maximum(ratio, 1) < 4000  # the sum below reaches these peaks
+    sizes = stats.gamma.logpdf(ratio * mean, counts * shape, scale=mean / claims / shape)
+    whole = special.logsumexp(stats.poisson.logpmf(counts, claims) + sizes, axis=0)
+
+    given = np.log(rate)[None, None], one_draw(dispersion=dispersion, claim_shape=shape)
+    paid, unpaid = (
+        Tweedie().log_density(*given, y, {"exposure": exposure})[0]
+        for y in (ratio * mean, 0 * mean)
+    )
+    np.testing.assert_allclose(paid[kept], whole[kept], atol=1e-3)
+    np.testing.assert_allclose(unpaid, -claims)
+
+
+def test_a_gamma_total_adds_up_over_its_exposure():
+    y, exposure = np.array([1e-3, 5.0, 900.0]), np.array([1.0, 2.0, 8.0])
+    given = np.zeros((1, 1, 3)), one_draw(shape=3.0), y, {"exposure": exposure}
+    found = Gamma(spread=6.0, usual_exposure=2.0).log_density(*given)[0]
+    np.testing.assert_allclose(found, stats.gamma.logpdf(y, 1.5 * exposure, scale=4.0))
+
+
+def test_ordered_classes_take_the_stretches_of_their_ranks():
+    given = np.array([[[0.4]], [[0.0]]]), one_draw(width_1=1.0, width_2=2.0)
+    by_rank = np.diff([0, *special.expit(np.array([-1.0, 0, 2]) - 0.4), 1])
+    found = Ordered(ranks=(2, 0, 3, 1)).mean(*given).ravel()
+    np.testing.assert_allclose(found, by_rank[[2, 0, 3, 1]])
+
+
+def test_survival_by_hand():
+    family = Survival(1, np.array([0.0, 1, 3]), np.array([0.1, 0.2, 0.4]), np.ones((3, 1)), 5.0)
+    f = np.full((1, 1, 5), np.log(2))  # so the hazards are 0.2, 0.4 and 0.8
+    time = np.array([0.5, 1.0, 4.0, 4.0, 4.0])
+    extras = {"event": np.array([1.0, 1, 1, 0, 1]), "entry": np.array([0.0, 0, 0, 0, 2])}
+    expected = np.log([0.2, 0.2, 0.8, 1, 0.8]) - [0.1, 0.2, 1.8, 1.8, 1.2]
+    np.testing.assert_allclose(family.log_density(f, {}, time, extras)[0], expected)
+    np.testing.assert_allclose(family.survival(f, time)[2], np.exp(-1.8))
+    np.testing.assert_allclose(family.time_until(f, 1.8), 4.0)
+    area = -np.expm1(-0.2) / 0.2 - np.exp(-0.2) * np.expm1(-0.4) / 0.4
+    np.testing.assert_allclose(family.restricted_mean(f, 2.0), area)
+
+
+def test_concordance_counts_pairs_with_ties():
+    risk, time, event = np.random.default_rng(0).integers(0, [5, 6, 2], (60, 3)).T
+    pairs = [
+        (risk[i] > risk[j]) + (risk[i] == risk[j]) / 2
+        for i in np.flatnonzero(event)
+        for j in range(60)
+        if time[j] > time[i] or (time[j] == time[i] and not event[j])
+    ]
+    assert concordance(risk, time, event > 0) == pytest.approx(np.mean(pairs))
+
+
+@pytest.mark.parametrize(
+    ("name", "exposed", "outcome"),
+    [
+        ("normal", False, lambda x, rng: rng.normal(x)),
+        ("normal", False, lambda x, rng: rng.normal(x, np.exp(x / 2))),
+        ("skewed", False, lambda x, rng: x - rng.lognormal(0 * x)),
+        ("censored_normal", False, lambda x, rng: rng.normal(x + 0.5).clip(0)),
+        ("censored_skewed", False, lambda x, rng: rng.lognormal(x / 2)),
+        ("negative_binomial", True, lambda x, rng: rng.poisson(np.exp(x))),
+        ("negative_binomial", True, lambda x, rng: rng.poisson(np.exp(x / 2 + 8))),
+        ("gamma", True, lambda x, rng: rng.gamma(2, np.exp(x))),
+        ("tweedie", True, lambda x, rng: rng.gamma(rng.poisson(np.exp(x)))),
+        ("tweedie", True, lambda x, rng: rng.gamma(2 * rng.poisson(np.exp(x)), 500).round()),
+    ],
+)
+def test_the_likelihood_that_auto_chooses(name, exposed, outcome):
+    rng, ones = np.random.default_rng(0), np.ones(600)
+    X, extras = rng.normal(size=(600, 2)), {"exposure": ones} if exposed else {}
+    y = outcome(X[:, 0], rng).astype(float)
+    assert family_for(Training(X, y, ones, np.arange(600), extras)).name == name
