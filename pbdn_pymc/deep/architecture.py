@@ -19,6 +19,7 @@ MASS = 8.0
 """The mass of the gamma process. More mass spreads the output over more units."""
 
 VARIATION_RATE = 1.0
+"""The rate of the scale that can shrink some outputs, such as the variation of an effect."""
 
 TAILS = 3.0
 """Heavy tails let a unit attend to a few inputs, where the data call for that."""

@@ -26,6 +26,11 @@ HELD_SHARE, MOST_HELD = 0.15, 5000
 PRECISION = 0.2
 """The descent has a fixed normal prior. Learning the scales at the same time collapses them."""
 
+LASSO, GROUP = 0.06, 0.3
+"""Weights from the inputs also have a lasso penalty, of this times the root of the rows, which is
+how the slope of a useless weight grows. This share of it acts on an input's weights together.
+Without it, every useless column gets weights, and a chain is very slow to take them away."""
+
 SHARPNESS = 2.0
 """First-layer weights start this much larger than a chain's, so that bends are soon found."""
 
@@ -140,8 +145,9 @@ class WarmStart:
         batch = make_tiles(np.zeros((self.size, 0)), architecture.n_nodes)
         slopes = make_tiles(np.zeros((batch.shape[2], 0)), architecture.n_nodes)[0]
         tiles, zeros = (circuit.tiles, batch, slopes), np.zeros((4, len(weights)), np.float32)
+        precision = np.full_like(weights, PRECISION)
         return Descender(
-            circuit.blocks, circuit.shift, *tiles, PRECISION, weights, free.copy(), *zeros
+            circuit.blocks, circuit.shift, *tiles, precision, weights, free.copy(), *zeros
         )
 
     def _descended(self, descender: Descender, rate: float) -> Descender:
@@ -151,6 +157,7 @@ class WarmStart:
         best = self.outputs[self.held]
         for done in range(MOST_ROUNDS):
             self._round(descender, rate)
+            self._penalise(descender)
             outputs_at(descender, descender.average, everything, self.outputs)
             self._refresh()
             if (gain := self._gain_over(best)) > 0:
@@ -160,6 +167,14 @@ class WarmStart:
             if stale >= PATIENCE + done // 4:
                 break
         return descender
+
+    def _penalise(self, descender: Descender) -> None:
+        """Set the precisions under which a normal prior pulls as the lasso would."""
+        strength = LASSO * len(self.rows) ** 0.5
+        for block in self.architecture.blocks[1::2]:
+            squares = block.of(descender.average)[:, 1:] ** 2
+            squares = GROUP * squares.mean(axis=0) + (1 - GROUP) * squares + SMALLEST_SQUARE
+            block.of(descender.precision)[:, 1:] = PRECISION + strength / np.sqrt(squares)
 
     def _gain_over(self, other: np.ndarray) -> float:
         """Return how much likelier the held-out rows are now than under some other outputs."""

@@ -113,7 +113,8 @@ def _estimator(document: Document) -> Any:
     elif isinstance(model, PBDNCausal):
         part, model.fit_ = document["checks"], schema.read_fit(document["fit"])
         model.diagnostics_ = schema.read_frame(part["diagnostics"])
-        vars(model).update({key + "_": part[key] for key in _CHECKS})
+        for key in _CHECKS:
+            setattr(model, key + "_", part[key])
     else:
         part, model.fit_ = document["growth"], schema.read_fit(document["fit"])
         model.gamma_, model.weight_scale_ = part["gamma"], part["weight_scale"]

@@ -55,7 +55,9 @@ def read_fit(part: Part, weights: Any = None) -> Fit:
         weights = read_grown(part["grown"])
     units = dict(part["family"])
     family = FAMILIES[units.pop("name")](**units)
-    kept = {name: read_fit(v) if name == "propensity" else v for name, v in part["terms"].items()}
+    kept: Any = {
+        name: read_fit(v) if name == "propensity" else v for name, v in part["terms"].items()
+    }
     terms = _TERMS[kept.pop("name")](**kept)
     return Fit(
         Inputs.from_document(part["inputs"]), family, weights, Target(**part["target"]), terms

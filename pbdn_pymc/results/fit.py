@@ -107,19 +107,19 @@ class Fit:
     def outcome_mean(self, X: Matrix, extras: Extras) -> np.ndarray:
         """Return the mean (rows,) of new outcomes, given all the extra columns."""
         parts = self._outputs(X, extras)
-        means = [self.family.mean(f, own)[-1].mean(axis=0) for _, f, own, _ in parts]
+        means = [self.family.mean(f, own)[-1].mean(axis=0) for _, (f, own, _) in parts]
         return np.hstack(means) * extras.get("exposure", 1.0)
 
     def quantiles(self, X: Matrix, extras: Extras, levels: np.ndarray) -> np.ndarray:
         """Return quantiles (rows, levels) of new outcomes."""
         return np.vstack(
-            [self.family.quantiles(*part, levels) for _, *part in self._outputs(X, extras)]
+            [self.family.quantiles(*given, levels) for _, given in self._outputs(X, extras)]
         )
 
     def spread(self, X: Matrix, extras: Extras) -> np.ndarray:
         """Return the standard deviation (rows,) of new outcomes."""
         return np.sqrt(
-            np.hstack([self.family.moments(*part)[1] for _, *part in self._outputs(X, extras)])
+            np.hstack([self.family.moments(*given)[1] for _, given in self._outputs(X, extras)])
         )
 
     def log_density(self, X: Matrix, y: np.ndarray, extras: Extras) -> np.ndarray:
@@ -135,7 +135,7 @@ class Fit:
 
     def outcome_draws(self, X: Matrix, extras: Extras, rng: np.random.Generator) -> np.ndarray:
         """Return a new outcome for each draw and row (draws, rows)."""
-        return np.hstack([self.family.draw(*part, rng) for _, *part in self._outputs(X, extras)])
+        return np.hstack([self.family.draw(*given, rng) for _, given in self._outputs(X, extras)])
 
     def observed(self, n_rows: int, y: Any, **extras: Any) -> tuple[Any, Extras]:
         """Return a user's y, which may be None, and extra columns, as the family reads them."""
@@ -184,14 +184,14 @@ class Fit:
         for _, features, visible, g in self._evaluated(X, most):
             yield self.terms.response(self.family, g, features, visible, free)
 
-    def _outputs(self, X: Matrix, extras: Extras) -> Iterator[tuple[slice, Any, Any, Any]]:
+    def _outputs(self, X: Matrix, extras: Extras) -> Iterator[tuple[slice, tuple[Any, Any, Any]]]:
         """Yield chunks of rows, each with the family's outputs, own variables and extra columns."""
         free = self.weights.own()
         for part, features, visible, g in self._evaluated(X):
             beside = {name: values[part] for name, values in extras.items()}
             f = self.terms.form.combined(g, self.terms.functions(features, visible, beside), free)
-            yield part, f, self.family.values(free), beside
+            yield part, (f, self.family.values(free), beside)
 
     def _log_likelihoods(self, X: Matrix, y: np.ndarray, extras: Extras) -> Iterator[np.ndarray]:
-        for part, f, own, beside in self._outputs(X, extras):
+        for part, (f, own, beside) in self._outputs(X, extras):
             yield self.family.log_density(f, own, y[part], beside)

@@ -19,8 +19,8 @@ class Descender(NamedTuple):
     tiles: np.ndarray  # those of all the rows
     batch: np.ndarray  # tiles for one batch
     slopes: np.ndarray  # a tile
-    precision: float  # of the weights' prior
-    weights: np.ndarray  # (weights,), float32, like the five below
+    precision: np.ndarray  # of each weight's prior: (weights,), float32, like the six below
+    weights: np.ndarray
     free: np.ndarray  # 1 for a weight that moves, and else 0
     gradient: np.ndarray
     first: np.ndarray  # Adam's two moments
@@ -58,7 +58,7 @@ def descend(descent: Descender, slope: np.ndarray, rate: float, step: int, share
     )
     first, size = blocks[-1, FIRST_UNIT], slopes.shape[1]
     for j in range(weights.size):
-        gradient[j] = np.float32(descent.precision) * weights[j]
+        gradient[j] = descent.precision[j] * weights[j]
     for start in range(0, len(slope), size):
         tile = descent.batch[start // size]
         for c in range(slope.shape[1]):
