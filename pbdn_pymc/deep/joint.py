@@ -84,8 +84,7 @@ class Joint:
         chain.tunings = [run.tuning]
         leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
         if not run.point:
-            varying = range(-self.architecture.shrunk, 0)
-            chain.warm_start(0, point, list(free), [*self.family.noise_outputs, *varying])
+            chain.warm_start(0, point, list(free), self.family.noise_outputs)
             fits: list[float] = []
             while not self._is_warm(fits):
                 chain.advance(point, leapfrogs, 1, is_last=False)

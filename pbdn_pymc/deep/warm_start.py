@@ -83,7 +83,7 @@ class WarmStart:
         self.architecture, self.keys, self.circuit = site.architecture, site.keys, move.circuit
         self.outputs, self.batch_slope, self.rng = move.outputs, batch_slope, rng
         n_rows = len(move.outputs)
-        held = min(int(HELD_SHARE * n_rows), MOST_HELD)
+        self.everything, held = np.arange(n_rows), min(int(HELD_SHARE * n_rows), MOST_HELD)
         self.held, self.rows = np.split(rng.permutation(n_rows), [held])
         self.size = min(max(BATCH_ROWS, 0 if is_by_row else n_rows // MOST_BATCHES), len(self.rows))
 
@@ -96,43 +96,52 @@ class WarmStart:
     ) -> None:
         """Fit the network, first with the `waiting` outputs at 0 and then with them if they help.
 
+        Shrunk outputs are fitted from the start, and are set to 0 in the end unless they help.
         `refresh` updates the likelihood's own variables, and `density` evaluates it.
         """
-        architecture, first, self._refresh, self._density = (
-            self.architecture,
-            dict(point),
-            refresh,
-            density,
-        )
-        means, smooth = np.ones((2, architecture.n_weights), np.float32)
-        for block in architecture.blocks[-2:]:
-            block.of(means)[list(waiting)] = 0.0
+        architecture, first = self.architecture, dict(point)
+        self._refresh, self._density = refresh, density
+        means, smooth = self._without(waiting), self._without(())
         for block in architecture.blocks[1::2]:
             block.of(smooth)[:, 1 + architecture.n_features : block.input_nodes.stop] = 0.0
-        descender, free = self._descended(self._fresh(means), RATE), np.ones_like(means)
+        descender, free = self._descended(self._fresh(means), RATE), self._without(())
+        best, reached = self.outputs[self.held], dict(point)
+
+        def improves() -> bool:
+            """Keep the outputs and the point if they beat the best so far, and else go back."""
+            if better := self._gain_over(best) > 0:
+                best[:] = self.outputs[self.held]
+                reached.update(point)
+            point.update(reached)
+            return better
+
         if architecture.distances:
             # A fine basis fits a smooth curve roughly, and keeps the units from doing better.
-            ramped, reached = self.outputs[self.held], dict(point)
             point |= first
             rival = self._descended(self._fresh(means * smooth), RATE)
-            if self._gain_over(ramped) > 0:
-                descender, free = rival, smooth
-            else:
-                point |= reached
+            descender, free = (rival, smooth) if improves() else (descender, free)
         weights = descender.average.astype(float)
         if waiting:
-            outputs_at(descender, descender.average, np.arange(len(self.outputs)), self.outputs)
-            without, reached, descender.free[:] = self.outputs[self.held], dict(point), free
+            descender.free[:] = free
             self._descended(descender, RATE / 4)
-            if self._gain_over(without) > 0:
-                weights = descender.average.astype(float)
-            else:
-                point |= reached
+            weights = descender.average.astype(float) if improves() else weights
+        if architecture.shrunk:
+            fewer = weights * self._without(range(-architecture.shrunk, 0))
+            outputs_at(descender, fewer.astype(np.float32), self.everything, self.outputs)
+            refresh()
+            weights = fewer if improves() else weights
         log_scale = likeliest_scales(architecture, weights)
         values = log_scale, weights / architecture.spreads(log_scale)
         point |= {
             key: each.astype(point[key].dtype) for key, each in zip(self.keys, values, strict=True)
         }
+
+    def _without(self, outputs: Sequence[int]) -> np.ndarray:
+        """Return 0 for each weight of these outputs, and 1 for the others."""
+        mask = np.ones(self.architecture.n_weights, np.float32)
+        for block in self.architecture.blocks[-2:]:
+            block.of(mask)[list(outputs)] = 0.0
+        return mask
 
     def _fresh(self, free: np.ndarray) -> Descender:
         """Return a descent from random weights, of which those that are not `free` stay at 0."""
@@ -152,7 +161,7 @@ class WarmStart:
 
     def _descended(self, descender: Descender, rate: float) -> Descender:
         """Take rounds of steps until the held-out rows gain no more."""
-        everything, stale = np.arange(len(self.outputs)), 0
+        everything, stale = self.everything, 0
         outputs_at(descender, descender.weights, everything, self.outputs)
         best = self.outputs[self.held]
         for done in range(MOST_ROUNDS):

@@ -102,7 +102,9 @@ def _family(likelihood: str, y: Any, target: Target, rows: Training) -> Family:
     if target.labels is not None:
         Bernoulli.check(rows.y, beside)
         return Bernoulli()
-    return quantity_family(likelihood, y, replace(rows, extras=beside), rows.extras["treatment"])
+    family = quantity_family(likelihood, y, replace(rows, extras=beside), rows.extras["treatment"])
+    # Noise that varies would take the variation of the effect for its own.
+    return family.plain() if family.noise_outputs else family
 
 
 def _propensity_rows(rows: Training, arms: np.ndarray | None) -> tuple[Family, Training]:
