@@ -37,6 +37,7 @@ PREDICTING = (
     "estimators.classifier",
     "estimators.regressor",
     "estimators.anr",
+    "estimators.saving",
 )
 
 

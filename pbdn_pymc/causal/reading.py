@@ -7,7 +7,7 @@ import pandas as pd
 
 from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.tables.inputs import Inputs
-from pbdn_pymc.tables.targets import complete_column
+from pbdn_pymc.tables.targets import amounts, complete_column
 from pbdn_pymc.tables.training import Extras, Training
 from pbdn_pymc.tables.user_columns import columns_of
 
@@ -39,6 +39,16 @@ def read_treatment(treatment: Any) -> tuple[np.ndarray | None, np.ndarray]:
     return seen[order], np.argsort(order)[codes]
 
 
+def check_weighted(treatment: Any, weights: Any) -> None:
+    """Raise ValueError if weights of 0 leave out a whole arm, or all the doses but one."""
+    arms, coded = read_treatment(treatment)
+    kept = np.unique(coded[amounts(weights, "sample_weight", len(coded), zero=True) > 0])
+    if len(kept) < 2:
+        raise ValueError("The treatment never varies among the rows whose weight is above 0.")
+    if arms is not None and (lost := np.delete(arms, kept).tolist()):
+        raise ValueError(f"Every row of the treatment {lost[0]!r} has a weight of 0. Drop them.")
+
+
 def read_propensity(propensity: Any, n_rows: int, arms: np.ndarray | None) -> Extras:
     """Return "propensity_0" and so on: each later arm's chance, or the expected dose."""
     if propensity is None:
@@ -63,7 +73,8 @@ def check_not_determined(inputs: Inputs, rows: Training) -> None:
     """Raise ValueError if one column alone gives the treatment, so that no rows can be compared.
 
     In the order of such a column, equal cells have equal treatments, and the treatment turns
-    between rising and falling far more seldom than it would by chance.
+    between rising and falling far more seldom than it would by chance. A copy of a rare
+    treatment cannot show that, and is known by having one value for each arm.
     """
     some = rows.at(sample_of(len(rows.y), 5000))
     X, treatment = dense(some.matrix), some.extras["treatment"]
@@ -74,13 +85,14 @@ def check_not_determined(inputs: Inputs, rows: Training) -> None:
             order = np.argsort(cells, kind="stable")
             tied = np.diff(cells[order]) == 0
             mixed = (np.diff(treatment[order])[tied] != 0).any()
-            if not mixed and 10 * (_turns(treatment[order]) + 1) <= by_chance * (
-                1 + 4 * column.is_category
-            ):
+            is_copy = cells.max() + 1 == len(np.unique(treatment)) <= len(cells) / 4
+            seldom = 10 * (_turns(treatment[order]) + 1) <= by_chance * (1 + 4 * column.is_category)
+            if not mixed and (is_copy or seldom):
                 raise ValueError(
                     f"Column {column.name!r} determines the treatment, so no rows differ in the "
                     "treatment alone, and its effect cannot be told from that column's. If the "
-                    "column is a copy or a consequence of the treatment, leave it out."
+                    "column is a copy or a consequence of the treatment, or only numbers rows that "
+                    "are sorted by it, leave it out."
                 )
 
 

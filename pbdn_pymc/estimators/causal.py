@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from pbdn_pymc.causal.reading import check_weighted
 from pbdn_pymc.causal.treatment import Dose, Treatment
 from pbdn_pymc.estimators.base import Estimator, part_of
 from pbdn_pymc.numerics.rows import Matrix, chunks
@@ -101,6 +102,8 @@ class PBDNCausal(Estimator):
         """
         from pbdn_pymc.estimators.causal_fitting import fit_causal  # slow to import
 
+        if sample_weight is not None:
+            check_weighted(treatment, sample_weight)
         given = {"treatment": treatment, "propensity": propensity, "exposure": exposure}
         seed = seed_from(self.random_state)
         fit, table, effective, unmatched = fit_causal(
@@ -246,6 +249,8 @@ class PBDNCausal(Estimator):
             if treatment is None
             else terms.coded([treatment], 1).tolist()
         )
+        if first in others:
+            raise ValueError("treatment and control are the same, so there is nothing to compare.")
         return replace(self.fit_, terms=replace(terms, compared=(first, *others)))
 
     def _observed(
@@ -264,7 +269,10 @@ def _groups(X: Any, by: Any, n_rows: int) -> pd.Series:
     if by is None or np.ndim(by):
         groups = pd.Series(["all"] * n_rows if by is None else by)
         if len(groups) != n_rows:
-            raise ValueError(f"X has {n_rows:,} rows, but by has {len(groups):,}.")
+            raise ValueError(
+                f"by must be one column's name, or a group for each of the {n_rows:,} rows; got "
+                f"{len(groups):,} values."
+            )
         return groups
     if not (table := Table.of(X)):
         raise ValueError("by names a column, so X must be a frame. Or pass each row's group as by.")

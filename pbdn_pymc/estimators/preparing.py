@@ -66,7 +66,6 @@ def prepare(
     """
     table, names = training_table(X) if earlier is None else (earlier.inputs.table(X), None)
     n_rows = table.shape[0]
-    monotonic_cst = None if earlier else monotonic_cst  # an earlier encoding is kept
     labels: Any = earlier and earlier.target.labels
     named = {key: getattr(each, "name", "") for key, each in {"y": y, **(extras or {})}.items()}
     y = complete_column(y, "y", n_rows)
@@ -84,6 +83,15 @@ def prepare(
         values[used] = codes_among(labels, y[used])
 
     known = ordered_columns(table, monotonic_cst) if isinstance(table, Table) else ()
+    if earlier is not None:  # its encoding is kept
+        columns = earlier.inputs.encoder.columns
+        ranked = {each.name for each in columns if getattr(each, "is_ordered", False)}
+        if new := [each.name for each in known if each.name not in ranked]:
+            raise ValueError(
+                f"monotonic_cst names {new[0]!r}, whose order the last fit did not keep. Set "
+                "warm_start=False."
+            )
+        known = ()
     given = Given(table, values, weights, groups, extras, known)
     encoder, rows = prepared(given, earlier.inputs.encoder if earlier else None, channels)
     if class_weight is not None:

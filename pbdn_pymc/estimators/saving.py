@@ -36,7 +36,7 @@ def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : PBDNClassifier, PBDNRegressor, ANRClassifier or ANRRegressor
+    model : fitted estimator
     path : str or path
         If the write fails or is interrupted, a file that was already there is left as it was.
 
@@ -62,8 +62,8 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    PBDNClassifier, PBDNRegressor, ANRClassifier or ANRRegressor
-        The fitted estimator.
+    estimator
+        It is fitted, and of the class that was saved.
 
     Raises
     ------

@@ -16,6 +16,8 @@ def named_signs(constraints: Any, names: Sequence[str]) -> dict[str, int]:
     """Return 1 or -1 for each constrained column, from a dict or from a sign for every column."""
     if constraints is None:
         return {}
+    if hasattr(constraints, "keys") and not isinstance(constraints, Mapping):
+        raise ValueError("monotonic_cst must be a dict or a list. Call to_dict() on a Series.")
     if not isinstance(constraints, Mapping):
         if np.shape(constraints) != (len(names),):
             raise ValueError(

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 
 import pbdn_pymc as pb
@@ -43,6 +44,26 @@ def test_scikit_learns_checks_pass(model):
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert failed == {}
     assert sum(result["status"] == "passed" for result in results) > 50
+
+
+@pytest.mark.parametrize(
+    "model",
+    [pb.PBDNCausal(), pb.PBDNSurvival(monotonic_cst={"age": 1})],
+    ids=["causal", "survival"],
+)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_no_attributes_set_in_init",
+        "check_get_params_invariance",
+        "check_set_params",
+        "check_do_not_raise_errors_in_init_or_set_params",
+    ],
+)
+def test_estimators_that_need_more_than_y_pass_the_checks_that_do_not_fit(model, check):
+    assert getattr(estimator_checks, check)(type(model).__name__, model) is None
 
 
 def test_its_hidden_layer_lets_a_linear_model_in_a_pipeline_separate_circles():

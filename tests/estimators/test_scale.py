@@ -6,6 +6,7 @@ import tracemalloc
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytensor
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
@@ -67,6 +68,32 @@ def test_a_dask_cluster_gives_what_one_process_gives(serial):
     assert_same(model, serial)
     assert len(stream.data) > 0  # the workers did the work
     assert os.getpid() not in processes.values()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.slow
+def test_a_dask_cluster_runs_the_chains_of_effects_and_of_lifetimes():
+    rng = np.random.default_rng(0)
+    table, coin, time = rng.normal(size=(80, 2)), rng.random(80) < 0.6, rng.exponential(size=80)
+
+    def draws(n_jobs):
+        chains = {"chains": 2, "draws": 4, "tune": 4, "random_state": 0, "n_jobs": n_jobs}
+        yield pb.PBDNCausal(**chains).fit(table, time, coin).effect_draws(table)
+        life = pb.PBDNSurvival(depth=1, monotonic_cst=[1, 0], **chains)
+        yield life.fit(table, pd.DataFrame({"time": time, "event": coin})).predict_draws(table)
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=2, processes=False, protocol="tcp", **options
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        found = draws(-1)
+        for expected in list(draws(1)):
+            with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
+                assert_array_equal(next(found), expected)
+            assert len(stream.data) > 0
 
 
 def test_a_job_gets_one_blas_thread_and_the_caller_keeps_its_own(monkeypatch):
