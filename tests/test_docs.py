@@ -115,7 +115,7 @@ def test_the_reference_gives_the_true_signatures():
         return [(p.name, p.kind, p.default) for p in parameters if p.name not in skipped]
 
     homes = {"PBDNClassifier": pb.PBDNClassifier(), "PBDNRegressor": pb.PBDNRegressor()}
-    homes |= {"PBDNSurvival": pb.PBDNSurvival(), "Plots": pb.plots}
+    homes |= {"PBDNSurvival": pb.PBDNSurvival(), "PBDNCausal": pb.PBDNCausal(), "Plots": pb.plots}
     calls = list(re.finditer(r"^\| `(\w+)\((.*?)\)` \|", REFERENCE, re.MULTILINE))
     assert calls
     for call in calls:

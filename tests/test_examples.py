@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 
 import pbdn_pymc as pb
-from models import anr, hierarchical, plain_ishm, spirals, survival
+from models import anr, causal, hierarchical, plain_ishm, spirals, survival
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +66,11 @@ def test_the_survival_model_finds_the_hazard_ratio_and_leaves_out_patients(capsy
     shown = capsys.readouterr().out
     assert float(re.search(r"drug +(\S+)", shown)[1]) == pytest.approx(0.5, abs=0.2)
     assert "400 observations" in shown
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")
+def test_the_causal_model_finds_the_effect_that_a_plain_difference_hides(capsys):
+    causal.main(draws=40)
+    plain, average, young, old = printed(r"(?:difference|effect on \w+): (\S+)", capsys)
+    assert plain < 0.4 and average == pytest.approx(1, abs=0.25) and young > old

@@ -50,6 +50,15 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     add("--exposure", metavar="COLUMN", help=_EXPOSURE)
     add("--event", metavar="COLUMN", help=f"{_EVENT}; fits a survival model")
     add("--entry", metavar="COLUMN", help=_ENTRY)
+    add("--treatment", metavar="COLUMN", help="an arm or a dose; fits its effect on the target")
+    add("--control", metavar="LABEL", help="the arm to compare with (default: the first, sorted)")
+    add(
+        "--monotonic",
+        action="extend",
+        nargs="+",
+        metavar="COLUMN=SIGN",
+        help="+1 if it may only raise the prediction, or -1",
+    )
     add("--ordered", nargs="*", metavar="LABEL", help="the classes from the lowest, or else sorted")
     add("--weight", metavar="COLUMN", help="how much each row counts")
     add("--groups", metavar="COLUMN", help="says which rows belong to one subject")
@@ -102,6 +111,7 @@ def _add_report(command: argparse.ArgumentParser) -> None:
     add("data", type=Path, help=_TABLE)
     add("--out", type=Path, default=Path("pbdn_report.html"), help="default: %(default)s")
     add("--target", metavar="COLUMN", help="the true outcomes (default: as in the fit)")
+    add("--treatment", metavar="COLUMN", help="each row's arm or dose (default: as in the fit)")
     add("--label", help="the class to explain (default: all, or one of two)")
     add("--event", metavar="COLUMN", help=f"{_EVENT} (default: as in the fit)")
     add("--entry", metavar="COLUMN", help=f"{_ENTRY} (default: as in the fit)")

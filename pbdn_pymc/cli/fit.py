@@ -12,7 +12,8 @@ import pandas as pd
 from sklearn.base import clone
 
 import pbdn_pymc as pb
-from pbdn_pymc.cli.printing import architecture, held_out_scores, say
+from pbdn_pymc.cli.header import find_columns
+from pbdn_pymc.cli.printing import architecture, held_out_scores, say, say_effects
 from pbdn_pymc.cli.training import Examples, read_examples, with_events
 from pbdn_pymc.cli.writing import check_destination
 from pbdn_pymc.tables import cells
@@ -40,9 +41,12 @@ def run(args: argparse.Namespace) -> None:
     if args.resume:
         model.set_params(warm_start=False)
     _save(model, examples, args.out)
-    say("Model", architecture(model))
+    if args.treatment:
+        say_effects(model, _settled(examples, dates=False))
+    else:
+        say("Model", architecture(model))
     say("Saved", str(args.out))
-    if args.holdout:
+    if args.holdout and not args.treatment:  # no row shows its own effect
         say("Held out", _trial(clone(model), examples, args.holdout, args.seed))
 
 
@@ -59,6 +63,11 @@ def _estimator(args: argparse.Namespace, examples: Examples) -> Any:
         raise ValueError(
             "--event fits a survival model, which takes no --likelihood or --exposure."
         )
+    for option in ("event", "inference", "ordered", "monotonic"):
+        if args.treatment and getattr(args, option) is not None:
+            raise ValueError(f"--treatment fits an effect, which takes no --{option}.")
+    if args.model != "pbdn" and (args.treatment or args.monotonic):
+        raise ValueError("--treatment and --monotonic apply only to --model pbdn.")
     for option, (allowed, target) in applies.items():
         if getattr(args, option) is not None and not (allowed and args.model == "pbdn"):
             raise ValueError(
@@ -68,6 +77,9 @@ def _estimator(args: argparse.Namespace, examples: Examples) -> Any:
     model: Any
     if args.model == "anr":
         model = pb.ANRClassifier() if classify else pb.ANRRegressor()
+    elif args.treatment:
+        likelihood = "bernoulli" if classify else args.likelihood or "auto"
+        model = pb.PBDNCausal(likelihood, n_jobs=args.jobs)
     elif classify:
         model = pb.PBDNClassifier(inference=args.inference or "gibbs", n_jobs=args.jobs)
         if args.ordered is not None:
@@ -76,7 +88,19 @@ def _estimator(args: argparse.Namespace, examples: Examples) -> Any:
         model = pb.PBDNSurvival(n_jobs=args.jobs)
     else:
         model = pb.PBDNRegressor(args.likelihood or "auto", n_jobs=args.jobs)
+    if args.monotonic:
+        model.set_params(monotonic_cst=_signs(args.monotonic, examples.X, args.data))
     return model.set_params(**{"random_state": args.seed} | dict(map(_parameter, args.set)))
+
+
+def _signs(constraints: list[str], X: pd.DataFrame, path: Path) -> dict[str, int]:
+    signs = {}
+    for constraint in constraints:
+        name, _, sign = constraint.rpartition("=")
+        if not name or sign not in ("+1", "1", "-1"):
+            raise ValueError(f"--monotonic takes COLUMN=+1 or COLUMN=-1; got {constraint!r}.")
+        signs[find_columns(X, [name], path)[0]] = int(sign)
+    return signs
 
 
 def _order(y: pd.Series, given: list[str]) -> list:
@@ -115,7 +139,7 @@ def _resumed(model: Any, path: Path) -> Any:
     """Return the saved estimator, set to go on with the options that `model` has."""
     saved, now = pb.load(path), model.get_params()
     if "warm_start" not in now:
-        raise ValueError("--resume applies only to --model pbdn.")
+        raise ValueError("--resume applies only to --model pbdn, without --treatment.")
     if type(saved) is not type(model):
         raise ValueError(f"{path} holds a {type(saved).__name__}, not a {type(model).__name__}.")
     before = saved.get_params()

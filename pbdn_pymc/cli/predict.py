@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     _check_options(model, args)
     table = rows.table_for(model, args)
     kept = table[find_columns(table, args.keep, args.data)]
-    parts = rows.columns_beside(model, table, args)
+    is_causal = hasattr(model, "effect")
+    parts = {} if is_causal else rows.columns_beside(model, table, args)
     exposure = list(parts.values())
     by_position = not model.encoder_.columns
     if by_position:
@@ -34,6 +35,8 @@ def run(args: argparse.Namespace) -> None:
         X, others = rows.features(model, table, args, exposure)
         if is_classifier(model):
             predictions = _classes(model, X, args)
+        elif is_causal:
+            predictions = _effects(model, X, args.interval or 0.9)
         elif hasattr(model, "predict_survival"):
             predictions = _lifetimes(model, X, list(dict.fromkeys(args.times)), args.interval)
         else:
@@ -50,7 +53,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_options(model: Any, args: argparse.Namespace) -> None:
     labels = [str(label) for label in getattr(model, "classes_", ())]
-    if args.interval and not hasattr(model, "predict_interval"):
+    if hasattr(model, "effect"):
+        if args.exposure:
+            raise ValueError(f"{args.model} gives effects at an exposure of 1. Drop --exposure.")
+    elif args.interval and not hasattr(model, "predict_interval"):
         raise ValueError(f"--interval needs posterior draws, and {args.model} is an ANR network.")
     if args.times and not hasattr(model, "predict_survival"):
         raise ValueError(f"--times applies only to a model of survival, and {args.model} is none.")
@@ -77,6 +83,15 @@ def _classes(model: Any, X: Any, args: argparse.Namespace) -> pd.DataFrame:
     ends = model.predict_interval(X, args.interval)[:, order].reshape(len(table), -1)
     names = [f"{end}_{label}" for label in labels for end in ("lower", "upper")]
     return pd.concat([table, pd.DataFrame(ends, columns=names)], axis="columns")
+
+
+def _effects(model: Any, X: Any, prob: float) -> pd.DataFrame:
+    """Return the effect of each arm with its interval, and whether the row has a counterpart."""
+    arms = [""] if model.fit_.axis is None else [f"_{arm}" for arm in model.fit_.axis]
+    names = [f"{name}{arm}" for arm in arms for name in ("effect", "lower", "upper")]
+    values = model.effect(X, prob=prob).to_numpy().reshape(-1, len(names))
+    matched = model.overlap(X)["has_counterpart"].to_numpy()
+    return pd.DataFrame(values, columns=names).assign(has_counterpart=matched)
 
 
 def _lifetimes(model: Any, X: Any, times: list[float], prob: float | None) -> pd.DataFrame:

@@ -16,6 +16,16 @@ def architecture(model: Any) -> str:
     return f"{type(model).__name__}, depth {len(widths)}, widths {widths}"
 
 
+def say_effects(model: Any, X: Any) -> None:
+    """Print what a model of a treatment compares, and its average effects on these rows."""
+    compared, overlap, *_ = model.summary().facts
+    say("Model", compared)
+    for arm, (mean, lower, upper) in model.average_effect(X).iterrows():
+        name = f"{arm[-1]}: " if isinstance(arm, tuple) else ""
+        say("Average", f"{name}{mean:.4g} (90% interval {lower:.4g} to {upper:.4g})")
+    say("Overlap", overlap.replace("overlap()", "pbdn report"))
+
+
 def held_out_scores(
     model: Any, X: Any, y: Any, sample_weight: np.ndarray | None = None, **extras: Any
 ) -> str:

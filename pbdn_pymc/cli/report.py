@@ -10,7 +10,7 @@ from pbdn_pymc.cli import rows
 from pbdn_pymc.cli.header import find_columns
 from pbdn_pymc.cli.printing import say
 from pbdn_pymc.cli.reading import naming_rows
-from pbdn_pymc.cli.training import read_beside, read_labels, with_events
+from pbdn_pymc.cli.training import read_beside, read_labels, read_treatment, with_events
 from pbdn_pymc.cli.writing import check_destination
 from pbdn_pymc.estimators.saving import load
 from pbdn_pymc.files.atomic import replacing
@@ -23,6 +23,27 @@ def run(args: argparse.Namespace) -> None:
     check_destination(args.out, args.model, args.data)
     model = load(args.model)
     table = rows.table_for(model, args)
+    write = _on_effects if hasattr(model, "effect") else _on_predictions
+    page = write(model, table, args, f"{args.model.name} on {args.data.name}")
+    with replacing(args.out) as file:
+        file.write(page.encode(errors="replace"))
+    say("Report", str(args.out))
+
+
+def _on_effects(model: Any, table: pd.DataFrame, args: argparse.Namespace, title: str) -> str:
+    given = _optional_column(table, args.treatment, model.fit_.target.names.get("treatment"), args)
+    target = _optional_column(table, args.target, model.target_name_, args)
+    with naming_rows(table, args.data):
+        X, others = rows.features(model, table, args, [*given, *target])
+        treatment = read_treatment(others[given[0]], args.data) if given else None
+        if not given:
+            say("Overlap", "the treatment is not found, so its plot is left out; give --treatment")
+        return report(model, X, title=title, label=_label(model, args), treatment=treatment)
+
+
+def _on_predictions(model: Any, table: pd.DataFrame, args: argparse.Namespace, title: str) -> str:
+    if args.treatment:
+        raise ValueError(f"--treatment applies only to a model of one, and {args.model} is none.")
     target = _target_column(model, table, args)
     parts = rows.columns_beside(model, table, args) if target else {}
     if target and "event" in model.fit_.family.extras and "event" not in parts:
@@ -42,11 +63,7 @@ def run(args: argparse.Namespace) -> None:
         else:
             say("Target", "not found, so scores and calibration are left out; give --target")
     with naming_rows(others, args.data):
-        title = f"{args.model.name} on {args.data.name}"
-        page = report(model, X, title=title, label=label, **with_events(y, beside))
-    with replacing(args.out) as file:
-        file.write(page.encode(errors="replace"))
-    say("Report", str(args.out))
+        return report(model, X, title=title, label=label, **with_events(y, beside))
 
 
 def _label(model: Any, args: argparse.Namespace) -> Any:
@@ -69,10 +86,17 @@ def _target_column(model: Any, table: pd.DataFrame, args: argparse.Namespace) ->
         others = table.drop(columns=list(model.encoder_.sources), errors="ignore").items()
         found = [own for own, column in others if _spellings(column) == set(_labels(model))]
         return found if len(found) == 1 else []
+    return _optional_column(table, args.target, name, args)
+
+
+def _optional_column(
+    table: pd.DataFrame, given: str | None, fitted: str | None, args: argparse.Namespace
+) -> list[str]:
+    """Return the column that an option names, or else that of the fit if the table has it."""
     try:
-        return find_columns(table, [name] if name else [], args.data)
+        return find_columns(table, [name] if (name := given or fitted) else [], args.data)
     except ValueError:
-        if args.target:
+        if given:
             raise
         return []
 

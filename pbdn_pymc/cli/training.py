@@ -15,7 +15,7 @@ from pbdn_pymc.cli.reading import naming_rows, read_table
 from pbdn_pymc.tables import cells
 from pbdn_pymc.tables.columns import NumberColumn
 from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.frames import Table
+from pbdn_pymc.tables.frames import Table, some
 from pbdn_pymc.tables.roles import ColumnWarning, role_of
 from pbdn_pymc.tables.training import Given, prepared
 
@@ -29,8 +29,8 @@ SLIP_RATIO = 10
 class Examples:
     """The rows that have a target, and the encoding that a model fitted on them will have.
 
-    `beside` holds the keyword arguments of `fit`: "sample_weight", "groups", "exposure" and
-    "entry". It also holds any "event", which `with_events` moves into y.
+    `beside` holds the keyword arguments of `fit`: "sample_weight", "groups", "exposure", "entry"
+    and "treatment". It also holds any "event", which `with_events` moves into y.
     """
 
     X: pd.DataFrame
@@ -45,9 +45,11 @@ def read_examples(args: argparse.Namespace) -> Examples:
     """Read the table of `pbdn fit`."""
     options = {"y": args.target, "sample_weight": args.weight}
     options |= {"groups": args.groups, "exposure": args.exposure}
-    options |= {"event": args.event, "entry": args.entry}
+    options |= {"event": args.event, "entry": args.entry, "treatment": args.treatment}
     if args.entry and not args.event:
         raise ValueError("--entry is for survival, so it needs --event.")
+    if args.control is not None and not args.treatment:
+        raise ValueError("--control names an arm, so it needs --treatment.")
     given = {part: name for part, name in options.items() if name is not None}
     table = read_table(args, [*given.values(), *args.drop, *args.categorical, *args.numeric])
     parts = dict(zip(given, find_columns(table, list(given.values()), args.data), strict=True))
@@ -73,6 +75,8 @@ def read_examples(args: argparse.Namespace) -> Examples:
     if not known.any():
         raise ValueError(f"The target column {target!r} of {args.data} is empty.")
     beside = read_beside(table[known], target, parts, args.data)
+    if args.control is not None:
+        beside["treatment"] = _control_first(beside["treatment"], args.control)
 
     X = X[known].astype({name: "category" for name in categorical if name in X})
     with naming_rows(X, args.data, "Or name the column in --categorical or --drop."):
@@ -101,6 +105,8 @@ def read_beside(
     for part, name in parts.items():
         if part == "groups":
             beside[part] = _complete(cells.as_text(table[name]), path)
+        elif part == "treatment":
+            beside[part] = read_treatment(table[name], path)
         elif part == "event":
             text = cells.as_text(read_labels(table[name]))
             events = text.str.lower().map(EVENTS)
@@ -112,6 +118,22 @@ def read_beside(
         late = beside.get("entry", 0) > read_amounts(table[target], path, zero=True)
         _refuse(table[parts.get("entry", target)], late, path, f"no later than {target!r}")
     return beside
+
+
+def read_treatment(column: pd.Series, path: Path) -> pd.Series:
+    """Return each row's arm or dose, as numbers if all are, indexed by position."""
+    labels = _complete(read_labels(column), path)
+    if not pd.api.types.is_numeric_dtype(labels):
+        numbers = cells.parse_numbers(labels)
+        labels = numbers if numbers.notna().all() else labels
+    return pd.Series(labels.tolist(), name=column.name)
+
+
+def _control_first(treatment: pd.Series, control: str) -> pd.Series:
+    arms = {str(arm): arm for arm in sorted(treatment.unique().tolist())}
+    if control not in arms:
+        raise ValueError(f"--control must be one of {some(list(arms))}; got {control!r}.")
+    return treatment.astype(pd.CategoricalDtype([arms.pop(control), *arms.values()]))
 
 
 def with_events(y: Any, beside: dict[str, Any]) -> dict[str, Any]:
@@ -158,7 +180,7 @@ def _holds_classes(column: pd.Series, args: argparse.Namespace) -> bool:
     if not isinstance(role, NumberColumn) or role.is_date:
         return True
     values = pd.Series(cells.read_numbers(column)).dropna()
-    few = values.nunique() <= MOST_NUMBERED_CLASSES or args.inference
+    few = not args.treatment and (values.nunique() <= MOST_NUMBERED_CLASSES or args.inference)
     return values.nunique() <= 2 or bool(few and (values % 1 == 0).all())
 
 

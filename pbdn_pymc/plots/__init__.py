@@ -10,6 +10,7 @@ from pbdn_pymc.plots.ranking import importance, waterfall
 from pbdn_pymc.plots.regions import decision_regions
 from pbdn_pymc.plots.report import report
 from pbdn_pymc.plots.structure import architecture, depth_selection
+from pbdn_pymc.plots.treatments import overlap
 
 __all__ = [
     "architecture",
@@ -19,6 +20,7 @@ __all__ = [
     "growth",
     "importance",
     "layer_panel",
+    "overlap",
     "predictions",
     "reliability",
     "report",

@@ -17,8 +17,11 @@ from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 
 from pbdn_pymc.estimators.base import Estimator
+from pbdn_pymc.estimators.causal import PBDNCausal
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.outcomes.linked import Link
+from pbdn_pymc.outcomes.monotone import Monotone
+from pbdn_pymc.plots import causal_sections as causal
 from pbdn_pymc.plots.calibration import predictions, reliability, telling_classes
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.judging import LIFT, scores_of
@@ -50,6 +53,7 @@ class Subject:
     extras: Extras  # as the user gave them
     label: Any
     ranking: pd.DataFrame
+    treatment: Any
 
     @cached_property
     def observed(self) -> tuple[Any, Extras]:
@@ -58,6 +62,10 @@ class Subject:
     @cached_property
     def n_rows(self) -> int:
         return self.response.read(self.X).shape[0]
+
+    @property
+    def is_causal(self) -> bool:
+        return isinstance(self.model, PBDNCausal)
 
     @property
     def has_bands(self) -> bool:
@@ -73,6 +81,7 @@ def report(
     label: Any = None,
     exposure: Any = None,
     entry: Any = None,
+    treatment: Any = None,
     name: str | None = None,
     link: Link | None = None,
 ) -> str:
@@ -93,6 +102,8 @@ def report(
         The class or output to explain. By default all, but of two classes the rare or second one.
     exposure, entry : arrays of shape (rows,), optional
         As in the estimator's `fit`.
+    treatment : array of shape (rows,), optional
+        For a `PBDNCausal`, it adds the plot of overlap. That page is about effects, and ignores y.
     name, link : optional
         For a result of `pm.sample`, as in `pbdn_pymc.effects`.
 
@@ -103,6 +114,10 @@ def report(
     """
     if isinstance(model, BaseEstimator) and not isinstance(model, Estimator):
         raise TypeError(f"report needs a model of this package, not {type(model).__name__}.")
+    if isinstance(model, PBDNCausal):
+        y = None  # no row shows its own effect, so there is nothing to score
+    elif treatment is not None:
+        raise ValueError(f"treatment is for a PBDNCausal, not for a {type(model).__name__}.")
     response, submodel = response_of(model, X, name, link), None
     extras = {k: v for k, v in {"exposure": exposure, "entry": entry}.items() if v is not None}
     if not isinstance(model, Estimator):
@@ -123,7 +138,7 @@ def report(
         ):
             rare = telling_classes(model.predict_proba(X).mean(axis=0), response.fit.order)
             label = labels.tolist()[rare[0]]
-        subject = Subject(model, submodel, response, X, y, extras, label, ranking)
+        subject = Subject(model, submodel, response, X, y, extras, label, ranking, treatment)
         return page(title, {heading: write(subject) for heading, write in SECTIONS.items()})
 
 
@@ -144,13 +159,29 @@ def _model(s: Subject) -> str:
         facts["Classes"] = between.join(map(str, labels[fit.order]))
     rest = {
         "Explained": s.response.quantity + ("" if s.label is None else f" of {s.label}"),
+        "Constraints": _constraints(s.response),
         "Columns used": f"{len(used):,}",
         "Training rows": "not recorded" if rows is None else f"{rows:,}",
-        "Rows in this report": f"{s.n_rows:,}" + ", without outcomes" * (s.y is None),
+        "Rows in this report": f"{s.n_rows:,}"
+        + ", without outcomes" * (s.y is None and not s.is_causal),
         "Date of this report": date.today(),
         "Software": f"pbdn-pymc {version('pbdn-pymc')}",
     }
     return listed(facts | rest)
+
+
+def _constraints(response: Response) -> str | None:
+    if not isinstance(terms := response.fit.terms, Monotone):
+        return None
+    totals = {
+        c.name: terms.directions[:, c.features].sum() for c in response.columns if not c.unused
+    }
+    ways = [
+        f"never {'falls' if t > 0 else 'rises'} as {name} rises" for name, t in totals.items() if t
+    ]
+    labels = response.fit.target.labels
+    what = "prediction" if labels is None else f"chance of {labels[response.fit.order][-1]}"
+    return f"The {what} {'; '.join(ways)}" if ways else None
 
 
 def _scores(s: Subject) -> str:
@@ -197,7 +228,8 @@ def _curves(s: Subject) -> str:
 
 
 def _importance(s: Subject) -> str:
-    words = "How far the prediction moves, on average, when a column is shuffled."
+    moved = "treatment's effect" if s.is_causal else "prediction"
+    words = f"How far the {moved} moves, on average, when a column is shuffled."
     options = s.ranking, RANKED_COLUMNS, quantity(s.response, s.label)
     size = list_size(min(RANKED_COLUMNS, len(s.ranking)))
     figure = image(lambda each: draw_importance(each.subplots(), *options), size, words)
@@ -222,7 +254,8 @@ def _effects(s: Subject) -> str:
             effects(s.response.fit, rows, column.name, grid=grid, label=s.label, ax=ax)
 
     words = (
-        "The average prediction as each leading column is set to each value, in every row.",
+        f"The average {'effect of the treatment' if s.is_causal else 'prediction'} as each leading",
+        "column is set to each value, in every row.",
         "It is for an exposure of 1." * ("exposure" in s.extras),
         "This describes the model; it does not show that changing the column changes the outcome.",
         "Bands are 90% credible intervals." * s.has_bands,
@@ -272,10 +305,15 @@ def _diagnostics(s: Subject) -> str:
 
 SECTIONS: dict[str, Callable[[Subject], str]] = {
     "Model": _model,
+    "Average effect": lambda s: causal.average(s.model, s.X) if s.is_causal else "",
+    "Spread of effects": lambda s: causal.spread(s.model, s.X) if s.is_causal else "",
+    "Overlap": lambda s: causal.counterparts(s.model, s.X, s.treatment) if s.is_causal else "",
+    "Assumptions": lambda s: causal.assumptions() if s.is_causal else "",
     "Scores": _scores,
     "Calibration": _calibration,
     "Survival curves": _curves,
-    "Importance": _importance,
+    "Importance": lambda s: "" if s.is_causal else _importance(s),
+    "Columns that change the effect": lambda s: _importance(s) if s.is_causal else "",
     "Effects": _effects,
     "Subtypes": _subtypes,
     "Diagnostics": _diagnostics,
