@@ -317,6 +317,8 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
 
         index, stack = self._small(layer).index, self.stages_.built
         side = position("side", side, len(self.classes_), f"a position in {self.classes_.tolist()}")
+        if index >= stack.depth:
+            raise ValueError(f"Layer {layer} was added by the projection, so it has no draws.")
         if not stack.posteriors[index]:
             raise ValueError(
                 'idata needs posterior draws: a fit with inference="gibbs", before compact().'

@@ -32,6 +32,7 @@ from pbdn_pymc.results.fit_warnings import (
 )
 from pbdn_pymc.results.subtypes.membership import subtype_facts
 from pbdn_pymc.stacking.building import Builder
+from pbdn_pymc.stacking.growth import Limits
 from pbdn_pymc.stacking.linear_heads import headed, mimicking
 from pbdn_pymc.stacking.projection import project, project_outputs
 from pbdn_pymc.stacking.search import Search
@@ -90,7 +91,7 @@ def fit_pbdn(
                 options = {"n_jobs": plan.n_jobs, **checked_sampling(plan)}
                 fit = sampled(fit, rows, depth=stages.depth, seed=seed, advance=advance, **options)
                 advance("Projecting onto the small network")
-                stages = on_one_thread(_projected, fit, stages, classed, rng)
+                stages = on_one_thread(_projected, plan, fit, stages, rows, classed, rng)
             advance("Checking the fit")
             stages = on_one_thread(_measured, fit, stages, rows, sample)
     except KeyboardInterrupt:
@@ -132,14 +133,33 @@ def _built(
     return search.grow(start, (Validated(builder) if validates else builder).deepen)
 
 
-def _projected(fit: Fit, stages: Stages, rows: Training, rng: np.random.Generator) -> Stages:
+def _projected(
+    plan: Plan,
+    fit: Fit,
+    stages: Stages,
+    rows: Training,
+    classed: Training,
+    rng: np.random.Generator,
+) -> Stages:
     """Refit the small network to the joint one, and measure how closely it follows."""
     built, some = stages.network, rows.at(sample_of(len(rows.y), FIDELITY_ROWS))
-    if fit.target.labels is not None or not _needs_mimic(fit):
-        stages = replace(stages, projected=project(built, fit.family, fit.mean, rows, rng))
+    wanted, classifies = fit.mean(some.matrix), fit.target.labels is not None
+    may_deepen = plan.depth is None and plan.max_depth > 1
+    limits = Limits(may_deepen, plan.max_hyperplanes * len(built.heads[0].sizes))
     if _needs_mimic(fit):
-        stages = replace(stages, mimic=project_outputs(built, fit.typical_outputs, rows, rng))
-    wanted, found = (each.mean(some.matrix) for each in (fit, stages.small_fit(fit)))
+        stages = replace(
+            stages, mimic=project_outputs(built, fit.typical_outputs, classed, limits, rng)
+        )
+        limits = Limits(False, 0)  # any other small network only explains
+    if classifies or not _needs_mimic(fit):
+        noise = (
+            None
+            if classifies
+            else np.average((wanted[:, 0] - some.rates) ** 2, weights=some.weights)
+        )
+        projected = project(built, fit.family, fit.mean, noise, classed, limits, rng)
+        stages = replace(stages, projected=projected)
+    found = stages.small_fit(fit).mean(some.matrix)
     missed = some.weights @ (found - wanted) ** 2
     spread = some.weights @ (wanted - np.average(wanted, axis=0, weights=some.weights)) ** 2
     return replace(

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr, rel_entr
 from sklearn.neighbors import NearestNeighbors
 
 from pbdn_pymc.numerics.rows import dense, share_at_ends
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.stacking.growth import Growth, Lesson, Limits
 from pbdn_pymc.stacking.heads import Mimic
 from pbdn_pymc.stacking.linear_heads import headed, mimicking
 from pbdn_pymc.stacking.refitting import refit, refit_outputs
@@ -30,6 +32,9 @@ ROWS_BY_CLASSES = (10_000, 40_000)
 MOST_CELLS = 2 * 10**6
 LEAST_ROWS = 2_000
 
+LEAST_LOSS = 0.005
+"""Each row's loss counts as this many nats more, so that sure predictions can be matched."""
+
 LEAST_SENSITIVITY = 0.1
 """Every output counts by at least this share of the average, even if the response ignores it."""
 
@@ -47,7 +52,9 @@ def project(
     built: Network,
     family: Family,
     predict: Callable[[np.ndarray], np.ndarray],
+    noise: float | None,
     rows: Training,
+    limits: Limits,
     rng: np.random.Generator,
 ) -> Network:
     """Project a model's predictions onto a small network.
@@ -59,28 +66,61 @@ def project(
     family : Family
     predict : callable
         Gives the predictions (rows, outputs).
+    noise : float or None
+        Their mean squared error, or None if they are probabilities.
     rows : Training
         Its y is the class codes on which the network was built.
+    limits : Limits
     rng : numpy.random.Generator
 
     Returns
     -------
     Network
     """
-    X, weights = _rows_like(rows, rng)
-    target = predict(X)
-    return refit(headed(built, family, X, target), X, target, weights)
+
+    def draw() -> Lesson:
+        X, weights = _rows_like(rows, rng)
+        return Lesson(X, predict(X), weights)
+
+    def gap(network: Network, lesson: Lesson) -> float:
+        found, (_, wanted, weights) = network.mean(lesson.X), lesson
+        if noise is not None:
+            return np.average((found - wanted)[:, 0] ** 2, weights=weights) / (2 * noise + 1e-300)
+        excess, loss = rel_entr(wanted, found + 1e-9).sum(axis=1), entr(wanted).sum(axis=1)
+        return weights @ excess / (weights @ (loss + LEAST_LOSS))
+
+    lesson = draw()
+    start = headed(built, family, lesson.X, lesson.target)
+    return Growth(draw, refit, gap, limits, rng).grown(start, lesson)
 
 
 def project_outputs(
-    built: Network, outputs: Callable[[np.ndarray], Goal], rows: Training, rng: np.random.Generator
+    built: Network,
+    outputs: Callable[[np.ndarray], Goal],
+    rows: Training,
+    limits: Limits,
+    rng: np.random.Generator,
 ) -> Network[Mimic]:
-    """Project a model's outputs onto a small network. `outputs` is `Fit.typical_outputs`."""
-    X, weights = _rows_like(rows, rng)
-    X, target, sensitivity, free = outputs(X)
-    sensitivity = sensitivity / (sensitivity.mean(axis=0) @ target.var(axis=0) + 1e-100)
-    counts = weights[:, None] * (sensitivity + LEAST_SENSITIVITY * sensitivity.mean())
-    return refit_outputs(mimicking(built.layers, X, target, free), X, target, counts)
+    """Project a model's outputs onto a small network. `outputs` is `Fit.typical_outputs`.
+
+    The gap is the share of the predictions' variance that the small network misses.
+    """
+    free: dict[str, float] = {}
+
+    def draw() -> Lesson:
+        X, weights = _rows_like(rows, rng)
+        X, target, sensitivity, own = outputs(X)
+        free.update(own)
+        sensitivity = sensitivity / (sensitivity.mean(axis=0) @ target.var(axis=0) + 1e-100)
+        counts = sensitivity + LEAST_SENSITIVITY * sensitivity.mean()
+        return Lesson(X, target, weights[:, None] / weights.mean() * counts)
+
+    def gap(network: Network, lesson: Lesson) -> float:
+        return (lesson.weights * (network.mean(lesson.X) - lesson.target) ** 2).sum(axis=1).mean()
+
+    lesson = draw()
+    start = mimicking(built.layers, lesson.X, lesson.target, free)
+    return Growth(draw, refit_outputs, gap, limits, rng).grown(start, lesson)
 
 
 def _rows_like(rows: Training, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ that is nearest to the posterior's mean prediction has neither fault.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
@@ -17,6 +17,7 @@ from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.stacking.head_losses import CrossEntropy, Deviance, Squares
 from pbdn_pymc.stacking.heads import Linear, Mimic, NoisyOr
 from pbdn_pymc.stacking.layers import Layer, forward, read_levels
+from pbdn_pymc.stacking.resizing import with_units
 from pbdn_pymc.stacking.stack import Network
 
 MACHINE_PENALTY, NETWORK_PENALTY = (0.02, 3.0), (0.1, 1.5)
@@ -32,7 +33,7 @@ equally well, and without it the subtypes drift from those that the posterior fo
 PRICE = 1.0
 """A hyperplane of a single machine stays if it saves this many nats."""
 
-MACHINE_EFFORT, NETWORK_EFFORT = (25, 0.02), (250, 0.001)
+MACHINE_EFFORT, NETWORK_EFFORT = (25, 0.02), (150, 0.001)
 """L-BFGS stops after this many steps, or at a step that saves fewer than this many nats."""
 
 WIDEST_WHITENED = 200
@@ -207,18 +208,11 @@ def refit(start: Network, X: np.ndarray, target: np.ndarray, weights: np.ndarray
 
 def _busiest_first(network: Network[NoisyOr], X: np.ndarray, mass: np.ndarray) -> Network[NoisyOr]:
     """Sort each side's units by how much of its class's `mass` (rows, classes) they explain."""
-    orders, layers, heads = [np.arange(X.shape[1])], [], []
-    levels = forward(network.layers, X)[1:]
-    for layer, head, hidden in zip(network.layers, network.heads, levels, strict=True):
-        inputs = np.empty(0, int)
-        for order in read_levels(orders):
-            inputs = np.append(inputs, len(inputs) + order)
+    orders = []
+    for head, hidden in zip(network.heads, forward(network.layers, X)[1:], strict=True):
         explained = (head.shares(hidden) * mass[:, head.owners]).sum(axis=0)
         orders.append(np.lexsort([-explained, head.owners]))
-        scaling = Scaling(layer.scaling.mean[inputs], layer.scaling.scale[inputs])
-        layers.append(Layer(scaling, layer.beta[np.ix_(orders[-1], np.append(0, 1 + inputs))]))
-        heads.append(replace(head, r=head.r[orders[-1]]))
-    return Network(tuple(layers), tuple(heads))
+    return with_units(network, orders)
 
 
 def refit_outputs(

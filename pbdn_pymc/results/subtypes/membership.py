@@ -75,7 +75,7 @@ def membership(
 
 def _drawn_shares(built: Stack, index: int, side: int, rows: Matrix) -> list[np.ndarray]:
     """Return each hyperplane's share of the rate (rows, hyperplanes), for some posterior draws."""
-    if not built.posteriors[index]:
+    if not any(built.posteriors[index:][:1]):  # the projection may have added the layer
         return []
     draws = built.posteriors[index][side].draws(SUPPORT_DRAWS)
     inputs = inputs_of(built.layers, index, rows)[:]
