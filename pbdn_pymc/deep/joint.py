@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import cycle
 from typing import Any, cast
 
 import numpy as np
@@ -31,8 +32,11 @@ from pbdn_pymc.tables.declaration import describe
 from pbdn_pymc.tables.inputs import Inputs
 from pbdn_pymc.tables.training import Training
 
-CHAINS = 4
+CHAINS, LONG_CHAINS = 4, 2
 """Chains settle in different modes, so several short ones predict better than one long one."""
+
+MOST_CELLS = 4 * 10**7
+"""A chain holds rows x nodes numbers. A table with more is dealt out in shards, one to a chain."""
 
 TARGET_ACCEPT = 0.75
 DEPTHS, DEEP_ROWS = (2, 3), 3000
@@ -42,7 +46,7 @@ LEAPFROGS, FULL_EFFORT_ROWS = (8, 20), 2000
 """A step costs time in proportion to the rows, so on a longer table a trajectory has fewer."""
 
 DRAWS, LONG_DRAWS, LONG_ROWS = 25, 12, 30_000
-LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_BUDGET = 12, (15, 300), 100_000
+LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_BUDGET = 12, (8, 300), 150_000
 """Warm-up takes at most budget / rows trajectories, but within these limits."""
 
 MOST_TRAJECTORIES = 64
@@ -54,6 +58,7 @@ class Run:
     """Where one chain stands between two jobs, and the draws of the last one."""
 
     rng: np.random.Generator
+    shard: np.ndarray | None  # the rows that it reads, if not all
     point: Point = field(default_factory=dict)
     tuning: Tuning = field(default_factory=Tuning)
     trajectories: int = 1  # for each draw
@@ -62,24 +67,28 @@ class Run:
 
 @dataclass(frozen=True)
 class Joint:
-    """What all the chains share. The matrix of `rows` holds the network's own inputs."""
+    """What all the chains share."""
 
     architecture: Architecture
+    inputs: Inputs
     family: Family
-    form: Form
+    terms: Terms
     rows: Training
     tune: int | None
 
     def continued(self, run: Run, draws: int, advance: Callable[[], None]) -> Run:
         """Take more draws, after a warm-up if the chain is new."""
-        site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(self.rows.y)
+        rows = self.rows if run.shard is None else self.rows.at(run.shard)
+        rows, form = _as_read(self.inputs, self.family, self.terms, rows, "float32"), self.terms.form
+        site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(rows.y)
         free = {
             each.free: np.array(each.start)
-            for each in (*self.family.parameters.values(), *self.form.constants)
+            for each in (*self.family.parameters.values(), *form.constants)
         }
-        density, data = family_density(self.family, self.form, self.rows)
+        density, data = family_density(self.family, form, rows)
         point = (run.point or starting_point(self.architecture, run.rng) | free) | data
-        moves = [site.move(self.rows.matrix, point)]
+        moves = [site.move(rows.matrix, point)]
+        del rows  # the move has its own copy
         chain = NetworkChain([site], moves, density, list(free), TARGET_ACCEPT, run.rng)
         chain.tunings = [run.tuning]
         leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
@@ -105,12 +114,13 @@ class Joint:
         """Say whether warm-up is over, given the log-likelihood after each of its trajectories."""
         if self.tune is not None:
             return len(fits) >= self.tune
+        if len(fits) >= np.clip(WARM_UP_BUDGET / len(self.rows.y), *MOST_WARM_UP):
+            return True
         if len(fits) < LEAST_WARM_UP:
             return False
         third = len(fits) // 3
         gain = np.mean(fits[-third:]) - np.mean(fits[-2 * third : -third])
-        budget = np.clip(WARM_UP_BUDGET / len(self.rows.y), *MOST_WARM_UP)
-        return bool(gain < np.diff(fits[-2 * third :]).std() / 2 or len(fits) >= budget)
+        return bool(gain < np.diff(fits[-2 * third :]).std() / 2)
 
     def collected(self, runs: Sequence[Run]) -> NetworkDraws:
         """Return the draws of the chains' last jobs."""
@@ -118,6 +128,8 @@ class Joint:
             n: np.array([[draw[n] for draw in run.trace] for run in runs]) for n in runs[0].trace[0]
         }
         stats = {name: values.pop(name) for name in list(values) if name not in runs[0].point}
+        if runs[0].shard is not None:
+            stats["shard_rows"] = np.array([[np.size(run.shard)] * len(run.trace) for run in runs])
         weights = values.pop("raw") * self.architecture.spreads(values["log_scale"])
         weights[np.abs(weights) < 1e-15] = 0.0  # products that underflow are slow
         values["log_scale"] = values["log_scale"].astype(np.float32)
@@ -134,7 +146,7 @@ def sample_joint(
     seed: int,
     effective: Callable[[NetworkDraws], float],
     advance: Callable[[str], None],
-    chains: int = CHAINS,
+    chains: int | None = None,
     draws: int | None = None,
     tune: int | None = None,
     ess: int | None = None,
@@ -167,10 +179,9 @@ def sample_joint(
         shrunk=form.count if form.constants else 0,
         **cast(Basis, inputs.basis).shape,
     )
-    joint = Joint(
-        architecture, family, form, _as_read(inputs, family, terms, rows, "float32"), tune
-    )
-    runs = [Run(rng) for rng in np.random.default_rng(seed).spawn(chains)]
+    joint, shards = Joint(architecture, inputs, family, terms, rows, tune), _shards(rows, architecture)
+    chains = max(chains or (CHAINS if n_rows < LONG_ROWS else LONG_CHAINS), len(shards))
+    runs = list(map(Run, np.random.default_rng(seed).spawn(chains), cycle(shards)))
     draws = max(
         draws or (DRAWS if n_rows < LONG_ROWS else LONG_DRAWS), -(-2 * (ess or 0) // chains)
     )
@@ -194,6 +205,15 @@ def sample_joint(
         )
         runs = [replace(run, trajectories=int(min(apart, MOST_TRAJECTORIES))) for run in runs]
         advance(label := f"Sampling: {reached:.0f} of {ess} effective draws")
+
+
+def _shards(rows: Training, architecture: Architecture) -> list[np.ndarray | None]:
+    """Deal the rows out in the order of their outcomes, so that each shard is like the whole."""
+    count = -(-len(rows.y) * architecture.n_nodes // MOST_CELLS)
+    if count == 1:
+        return [None]
+    order = np.lexsort([np.random.default_rng(0).random(len(rows.y)), rows.y])
+    return [np.sort(order[first::count]) for first in range(count)]
 
 
 def _as_read(inputs: Inputs, family: Family, terms: Terms, rows: Training, dtype: str) -> Training:

@@ -29,13 +29,17 @@ PRECISION = 0.2
 LASSO, GROUP = 0.06, 0.3
 """Weights from the inputs also have a lasso penalty, of this times the root of the rows, which is
 how the slope of a useless weight grows. This share of it acts on an input's weights together.
-Without it, every useless column gets weights, and a chain is very slow to take them away."""
+Without it, every useless column gets weights, and a chain is very slow to take them away. It
+fades where the rows outnumber the weights."""
 
 SHARPNESS = 2.0
 """First-layer weights start this much larger than a chain's, so that bends are soon found."""
 
 RATE, SLOWING = 0.025, 0.95
 """Adam's first step size, and its factor after each round without a gain."""
+
+FULL_RATE_ROWS = 10_000
+"""A longer table is fitted more closely: its steps and its least gain are smaller."""
 
 ROUND_STEPS, ROUND_PASSES, MOST_ROUNDS = (25, 1000), 2, 300
 """A round takes so many passes over the rows, within these numbers of steps."""
@@ -162,16 +166,17 @@ class WarmStart:
     def _descended(self, descender: Descender, rate: float) -> Descender:
         """Take rounds of steps until the held-out rows gain no more."""
         everything, stale = self.everything, 0
+        fineness = min(1.0, FULL_RATE_ROWS / len(everything))
         outputs_at(descender, descender.weights, everything, self.outputs)
         best = self.outputs[self.held]
         for done in range(MOST_ROUNDS):
-            self._round(descender, rate)
+            self._round(descender, rate * fineness**0.4)
             self._penalise(descender)
             outputs_at(descender, descender.average, everything, self.outputs)
             self._refresh()
             if (gain := self._gain_over(best)) > 0:
                 best = self.outputs[self.held]
-            stale = 0 if gain > LEAST_GAIN * len(best) else stale + 1
+            stale = 0 if gain > LEAST_GAIN * fineness * len(best) else stale + 1
             rate *= SLOWING if stale else 1.0
             if stale >= PATIENCE + done // 4:
                 break
@@ -179,7 +184,8 @@ class WarmStart:
 
     def _penalise(self, descender: Descender) -> None:
         """Set the precisions under which a normal prior pulls as the lasso would."""
-        strength = LASSO * len(self.rows) ** 0.5
+        n_rows = len(self.rows)
+        strength = LASSO * n_rows**0.5 * min(1.0, self.architecture.n_weights / n_rows)
         for block in self.architecture.blocks[1::2]:
             squares = block.of(descender.average)[:, 1:] ** 2
             squares = GROUP * squares.mean(axis=0) + (1 - GROUP) * squares + SMALLEST_SQUARE
