@@ -100,7 +100,8 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
         help="of two classes, predict the positive one from this probability up",
     )
     add("--times", **_many("TIME"), type=_time, help="add the chance of no event until each")
-    add("--positive", metavar="LABEL", help="the class for --threshold (default: the second)")
+    add("--reasons", type=_at_least_one, metavar="N", help="add each row's N leading reasons")
+    add("--positive", metavar="LABEL", help="the class for --threshold and --reasons")
     add("--exposure", metavar="COLUMN", help=f"{_EXPOSURE} (default: as in the fit)")
     _add_reading(command)
 
@@ -138,6 +139,12 @@ def _many(metavar: str) -> dict[str, Any]:
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 0")
+    return int(text)
+
+
+def _at_least_one(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
 
 

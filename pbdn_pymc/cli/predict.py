@@ -15,6 +15,7 @@ from pbdn_pymc.cli.training import read_beside
 from pbdn_pymc.cli.writing import as_csv, check_destination
 from pbdn_pymc.estimators.saving import load
 from pbdn_pymc.files.atomic import replacing
+from pbdn_pymc.results.response import made_up_rows
 from pbdn_pymc.tables.frames import some
 
 
@@ -43,6 +44,8 @@ def run(args: argparse.Namespace) -> None:
             predictions = _quantities(
                 model, X, args.interval, read_beside(others, "", parts, args.data)
             )
+        if args.reasons:
+            predictions = predictions.join(_reasons(model, X, args))
     text = as_csv(pd.concat([kept.reset_index(drop=True), predictions], axis="columns"))
     if args.out:
         with replacing(args.out) as file:
@@ -63,8 +66,8 @@ def _check_options(model: Any, args: argparse.Namespace) -> None:
     if args.threshold and len(labels) != 2:
         kind = f"{len(labels)} classes" if labels else "a quantity"
         raise ValueError(f"--threshold chooses between two classes; {args.model} predicts {kind}.")
-    if args.positive is not None and not args.threshold:
-        raise ValueError("--positive names the class that --threshold applies to. Give both.")
+    if args.positive is not None and not (args.threshold or args.reasons):
+        raise ValueError("--positive names the class for --threshold or --reasons. Give both.")
     if args.positive is not None and args.positive not in labels:
         raise ValueError(f"--positive must be one of {some(labels)}; got {args.positive!r}.")
 
@@ -83,6 +86,20 @@ def _classes(model: Any, X: Any, args: argparse.Namespace) -> pd.DataFrame:
     ends = model.predict_interval(X, args.interval)[:, order].reshape(len(table), -1)
     names = [f"{end}_{label}" for label in labels for end in ("lower", "upper")]
     return pd.concat([table, pd.DataFrame(ends, columns=names)], axis="columns")
+
+
+def _reasons(model: Any, X: Any, args: argparse.Namespace) -> pd.DataFrame:
+    """Return the columns that move each prediction most, with their cells and contributions."""
+    labels = {str(label): label for label in getattr(model, "classes_", ())}
+    with made_up_rows():  # predicting has warned of any unfamiliar row
+        found = model.reasons(X, label=labels.get(args.positive)).reset_index()
+    each = len(found) // len(X)
+    axis = model.fit_.axis
+    table = {} if axis is None else {"reasons_for": found[axis.name].to_numpy()[::each]}
+    for rank in range(min(args.reasons, each)):
+        for name, source in {"reason": "column", "value": "value", "contribution": "mean"}.items():
+            table[f"{name}_{rank + 1}"] = found[source].to_numpy()[rank::each]
+    return pd.DataFrame(table).infer_objects()
 
 
 def _effects(model: Any, X: Any, prob: float) -> pd.DataFrame:

@@ -170,7 +170,7 @@ class Estimator(BaseEstimator):
         label : optional
             The class to explain. By default the second of two, or each row's predicted class.
         background : table, optional
-            Rows to compare with. By default one, with mean numbers and the commonest categories.
+            Rows to compare with. By default a few that stand for the training rows.
         orders : int, optional
             The number of random orders of the columns, where there are more than 7 columns.
 

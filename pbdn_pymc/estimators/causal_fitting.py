@@ -25,6 +25,7 @@ from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.normal import Normal
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.results.fit_warnings import effective_draws_of, joint_statistics
+from pbdn_pymc.results.portfolio import with_portfolio
 from pbdn_pymc.tables.quantiles import quantiles
 from pbdn_pymc.tables.targets import complete_column
 from pbdn_pymc.tables.training import Training
@@ -82,7 +83,7 @@ def fit_causal(
         )
         terms = _terms(fitted, rows, arms, target.labels)
         fit = Fit(inputs, family, Weights(), replace(target, labels=None, names=names), terms)
-        fit = sampled(fit, rows, seed=seed, **shared, **chains)
+        fit = with_portfolio(sampled(fit, rows, seed=seed, **shared, **chains), rows)
 
     some = rows.at(sample_of(len(rows.y), 2000))
     unmatched = float(

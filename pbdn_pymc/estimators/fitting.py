@@ -30,6 +30,7 @@ from pbdn_pymc.results.fit_warnings import (
     effective_draws_of,
     joint_statistics,
 )
+from pbdn_pymc.results.portfolio import with_portfolio
 from pbdn_pymc.results.subtypes.membership import subtype_facts
 from pbdn_pymc.stacking.building import Builder
 from pbdn_pymc.stacking.linear_heads import headed, mimicking
@@ -92,6 +93,7 @@ def fit_pbdn(
                 advance("Projecting onto the small network")
                 stages = on_one_thread(_projected, fit, stages, classed, rng)
             advance("Checking the fit")
+            fit = on_one_thread(with_portfolio, fit, rows)
             stages = on_one_thread(_measured, fit, stages, rows, sample)
     except KeyboardInterrupt:
         if _depths_tried(stacks) <= _depths_tried(start) or not all(s.depth for s in stacks):
@@ -100,7 +102,7 @@ def fit_pbdn(
         inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
         fit = Fit(inputs, family, stages.weights, target, terms)
         stages = _provisional(fit, stages, rows)
-        fit = stages.small_fit(fit)
+        fit = with_portfolio(stages.small_fit(fit), rows)
         return fit, on_one_thread(_measured, fit, stages, rows, sample)
 
     sides = ["low", "high"] if target.labels is None else target.labels

@@ -17,6 +17,7 @@ from pbdn_pymc.numerics.rows import Scaling, dense
 from pbdn_pymc.outcomes.classes import Categorical
 from pbdn_pymc.outcomes.normal import Normal
 from pbdn_pymc.results.fit import Fit
+from pbdn_pymc.results.portfolio import with_portfolio
 from pbdn_pymc.tables.targets import complete_column
 from pbdn_pymc.tables.training import Training
 
@@ -102,7 +103,8 @@ class ANREstimator(Estimator):
             interrupt, growth = error, furthest
         network = GrownNetwork(growth.descent.layers, growth.rows.scaling, outputs)
         family = Categorical(n_classes) if n_classes else Normal()
-        self.fit_ = Fit(replace(inputs, average=network.inputs.mean), family, network, target)
+        inputs = replace(inputs, average=network.inputs.mean)
+        self.fit_ = with_portfolio(Fit(inputs, family, network, target), table)
         self.gamma_, self.weight_scale_ = growth.gamma, growth.plan.weight_scale
         self.history_ = growth.history()
         if interrupt is not None:

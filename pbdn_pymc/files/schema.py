@@ -20,7 +20,7 @@ from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.outcomes.monotone import Monotone
 from pbdn_pymc.outcomes.registry import FAMILIES
 from pbdn_pymc.outcomes.terms import Terms
-from pbdn_pymc.results.fit import Fit, Target
+from pbdn_pymc.results.fit import Fit, Portfolio, Target
 from pbdn_pymc.stacking.heads import Head, Linear, Mimic, NoisyOr
 from pbdn_pymc.stacking.layers import Layer
 from pbdn_pymc.stacking.stack import Network, Stack
@@ -40,6 +40,8 @@ def write_fit(fit: Fit) -> Part:
         "terms": {"name": fit.terms.name}
         | {n: write_fit(v) if isinstance(v, Fit) else v for n, v in vars(fit.terms).items()},
     }
+    if fit.portfolio:
+        part["portfolio"] = asdict(fit.portfolio)
     if isinstance(weights, NetworkDraws):
         draws = {key: getattr(weights, key) for key in ("weights", "hyperparameters", "stats")}
         return part | {"joint": {"architecture": asdict(weights.architecture)} | draws}
@@ -59,9 +61,9 @@ def read_fit(part: Part, weights: Any = None) -> Fit:
         name: read_fit(v) if name == "propensity" else v for name, v in part["terms"].items()
     }
     terms = _TERMS[kept.pop("name")](**kept)
-    return Fit(
-        Inputs.from_document(part["inputs"]), family, weights, Target(**part["target"]), terms
-    )
+    inputs, target = Inputs.from_document(part["inputs"]), Target(**part["target"])
+    portfolio = Portfolio(**part["portfolio"]) if "portfolio" in part else None
+    return Fit(inputs, family, weights, target, terms, portfolio)
 
 
 def write_stack(stack: Stack) -> Part:

@@ -10,6 +10,7 @@ import scipy
 from pbdn_pymc.numerics.rows import Matrix, chunks, dense, sample_of
 from pbdn_pymc.options import check_count
 from pbdn_pymc.outcomes.linked import Link
+from pbdn_pymc.results.fit import Portfolio
 from pbdn_pymc.results.response import (
     MOST_DRAWS,
     SUMMARY,
@@ -41,9 +42,10 @@ def contributions(
 ) -> pd.DataFrame:
     """Split each row's prediction among the columns, by Shapley values.
 
-    A column that is left out of a coalition takes its value in a typical training row (baseline
-    Shapley), or in the rows of `background` (interventional Shapley). The typical row has the
-    mean of each number and the commonest level of each category.
+    A column that is left out of a coalition takes its values in the rows of `background`
+    (interventional Shapley). By default an estimator uses up to 12 made-up rows, whose average
+    prediction is nearly that of its training rows. A result of `pm.sample`, or a file of format 1
+    or 2, uses one typical row, with mean numbers and the commonest categories.
 
     The values are exact up to 7 columns. With more, they are averages over random orders of the
     columns. They always sum to the prediction, and never depend on the other rows of X.
@@ -69,7 +71,7 @@ def contributions(
     -------
     pandas.DataFrame
         Indexed like X, with a column for each of the model's and one for the "baseline", which
-        is the prediction of the typical row or the background's mean prediction.
+        is the average prediction of the rows compared with.
     """
     response = response_of(model, X, name, link)
     parts = _explained(response, response.read(X), label, background, orders)
@@ -129,12 +131,13 @@ def _explained(
     """Yield, by chunk, Shapley values (draws, rows, columns), baselines and outputs (rows,)."""
     outputs, references = np.array(response.chosen(label)), _references(response, background)
     used = [column.position for column in response.columns if not column.unused]
-    baselines, n_draws = response.fit.mean(references).mean(axis=0), response.shape(matrix)[0]
+    baselines = references.shares @ response.fit.mean(references.rows)
+    n_draws = response.shape(matrix)[0]
     if orders is None:
         affordable = np.clip(EVALUATIONS_PER_ROW // n_draws, FEWEST_COALITIONS, MOST_COALITIONS)
         orders = max(2, int(affordable) // len(used))
     check_count("orders", orders)
-    each = -(-orders // len(references))
+    each = -(-orders // len(references.rows))
     coalitions = len(design(len(used), each, 0).members)
 
     for part in chunks(
@@ -144,9 +147,9 @@ def _explained(
         predicted = response.fit.mean(rows)
         shown = outputs[predicted[:, outputs].argmax(axis=1)]
         values = np.zeros((n_draws, len(rows), len(response.columns)))
-        for seed, reference in enumerate(references):
-            plan = design(len(used), each, seed)
-            values[..., used] += _shapley(response, rows, shown, reference, plan) / len(references)
+        for seed, reference in enumerate(references.rows):
+            plan, share = design(len(used), each, seed), references.shares[seed]
+            values[..., used] += share * _shapley(response, rows, shown, reference, plan)
 
         # Where the posterior was thinned, the sum is slightly off. The columns share the gap.
         mean = values.mean(axis=0)
@@ -179,14 +182,17 @@ def _shapley(
     return values
 
 
-def _references(response: Response, background: Any) -> np.ndarray:
-    """Return the rows (references, features) that stand in for the columns left out."""
+def _references(response: Response, background: Any) -> Portfolio:
+    """Return the rows that stand in for the columns left out."""
     if background is not None:
         matrix = response.read(background)
-        return dense(matrix[sample_of(matrix.shape[0], MOST_BACKGROUND)])
+        rows = dense(matrix[sample_of(matrix.shape[0], MOST_BACKGROUND)])
+        return Portfolio(rows, np.full(len(rows), 1 / len(rows)))
+    if response.fit.portfolio:
+        return response.fit.portfolio
     if response.fit.inputs.average is None:
         raise ValueError(
             "idata does not hold the rows that the submodel read, so pass rows to compare with as "
             "background=, scaled as it read them. Or call this inside `with model:`."
         )
-    return typical_row(response.columns, response.fit.inputs.average)[None]
+    return Portfolio(typical_row(response.columns, response.fit.inputs.average)[None], np.ones(1))

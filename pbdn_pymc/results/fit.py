@@ -44,6 +44,14 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Portfolio:
+    """Features (rows, features) that an explanation compares with, and shares that sum to 1."""
+
+    rows: np.ndarray
+    shares: np.ndarray
+
+
+@dataclass(frozen=True)
 class Fit:
     """Inputs, a family and weights, whether an estimator or `pm.sample` made them.
 
@@ -57,6 +65,7 @@ class Fit:
     weights: Weights
     target: Target = field(default_factory=Target)
     terms: Terms = field(default_factory=Terms)
+    portfolio: Portfolio | None = None
 
     @property
     def quantity(self) -> str:
