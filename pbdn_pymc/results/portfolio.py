@@ -14,6 +14,9 @@ BANDS = 6
 FEWEST_ROWS = 20
 """A band holds at least so many rows, so that its mean gives none of them away."""
 
+FEWEST_SHARING = 3
+"""No number in a band's mean comes from fewer rows than this."""
+
 MOST_ROWS, MOST_CELLS = 10_000, 5_000_000
 """A longer table is sampled. So many rows give an average probability to half a point."""
 
@@ -43,7 +46,8 @@ def with_portfolio(fit: Fit, rows: Training) -> Fit:
 
     found, shares = [], []
     for band in np.array_split(order, np.clip(len(X) // FEWEST_ROWS, 1, BANDS)):
-        centre, wanted = (np.average(v[band], 0, weights[band]) for v in (X, response))
+        centre = _centre(X[band], weights[band])
+        wanted = np.average(response[band], axis=0, weights=weights[band])
         away = STEPS[:, None] * spread * rng.choice([-1, 1], (len(STEPS), len(spread)))
         given = fit.mean(np.vstack([centre + away, centre - away])).reshape(2, len(STEPS), -1)
         best = np.maximum(np.abs(given.mean(axis=0) - wanted).max(axis=1), allowed).argmin()
@@ -51,3 +55,11 @@ def with_portfolio(fit: Fit, rows: Training) -> Fit:
         found.append(pair)
         shares += [weights[band].sum() / len(pair)] * len(pair)
     return replace(fit, portfolio=Portfolio(np.vstack(found), np.array(shares)))
+
+
+def _centre(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the mean, without what one heavy row or one lone value would show of itself."""
+    heaviest = np.sort(weights)[-FEWEST_SHARING:][0]
+    mean, median = np.average(X, 0, np.minimum(weights, heaviest)), np.median(X, axis=0)
+    is_lone = np.count_nonzero(X - median, axis=0) < FEWEST_SHARING
+    return np.where(is_lone & (len(X) >= FEWEST_ROWS), median, mean)

@@ -37,6 +37,14 @@ def test_the_baseline_holds_where_a_bands_mean_is_unlike_its_rows():
     assert_allclose(model.contributions(X[:1])["baseline"], model.predict(X).mean(), rtol=0.05)
 
 
+def test_a_value_that_is_alone_in_its_band_is_not_kept():
+    X = np.column_stack([np.linspace(-2, 2, 120), np.zeros(120)])
+    X[10::20, 1] = np.linspace(1, 2, 6)
+    model = pb.ANRRegressor(gamma=1.0, weight_scale=1.0, random_state=0).fit(X, X[:, 0])
+    kept = model.fit_.portfolio
+    assert_allclose(kept.shares @ kept.rows[:, 1], 0, atol=1e-12)
+
+
 def test_the_command_adds_the_leading_reasons_as_text(loans, tmp_path, capsys):
     model, X = loans
     pb.save(model, tmp_path / "model.nc")
