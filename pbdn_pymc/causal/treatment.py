@@ -68,7 +68,7 @@ class Treatment(Terms):
     def functions(self, X: Any, visible: Any, extras: Extras, maths: Any = np) -> np.ndarray:
         """Centre on the columns "propensity_0" and so on, or else on the fitted propensity."""
         fitted = visible[:, X.shape[1] :].T
-        expected = np.array([extras.get(f"propensity_{k}", each) for k, each in enumerate(fitted)])
+        expected = np.stack([extras.get(f"propensity_{k}", each) for k, each in enumerate(fitted)])
         return self.centred(extras["treatment"], expected)
 
     def centred(self, treatment: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -81,7 +81,7 @@ class Treatment(Terms):
         given = ({"treatment": np.full(len(X), each)} for each in self.compared)
         outputs = (self.form.combined(g, self.functions(X, visible, each), free) for each in given)
         control, *treated = (family.mean(f, family.values(free))[-1] for f in outputs)
-        return np.array(treated) - control
+        return np.stack(treated) - control
 
 
 @dataclass(frozen=True)

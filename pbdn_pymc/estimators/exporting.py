@@ -4,32 +4,45 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pbdn_pymc.estimators.pbdn import PBDN
+from pbdn_pymc.anr.network import GrownNetwork
 from pbdn_pymc.estimators.saving import ESTIMATORS
+from pbdn_pymc.estimators.survival import PBDNSurvival
 from pbdn_pymc.files.atomic import replacing
-from pbdn_pymc.stacking.stack import Network
+from pbdn_pymc.numerics.draws import tails
+from pbdn_pymc.stacking.ensemble import Ensemble
 
 
-def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a compact PBDN or a dense ANR network, with its encoding and scaling, as ONNX.
+def to_onnx(
+    model: Any, path: str | os.PathLike[str], *, prob: float = 0.9, times: Any = None
+) -> None:
+    """Write a model, with its encoding and all its posterior draws, as ONNX.
 
     ::
 
-        pb.to_onnx(classifier.compact(), "model.onnx")
+        pb.to_onnx(classifier, "model.onnx")
 
     A model fitted on a frame has an input of shape (rows,) for each column that it uses: text
     for categories, and otherwise float64, with NaN for gaps and dates as days since 1970. One
-    fitted on an array has the input "X" of shape (rows, features). A classifier's outputs are
-    "label" (rows,) and "probabilities" (rows, classes). A regressor's is "prediction" (rows,),
-    which for counts is the mean at an exposure of 1.
+    fitted on an array has the input "X" of shape (rows, features). Counts and amounts also take
+    an "exposure" (rows,), which is 1 if it is left out.
+
+    The outputs are "label" and "probabilities" for a classifier, "effect" for `PBDNCausal`, and
+    otherwise "prediction". A posterior adds the ends of credible intervals, such as
+    "probabilities_lower". A regressor's are "mean_lower" and "mean_upper": they bound the mean,
+    and a new outcome will often fall outside them.
 
     Parameters
     ----------
-    model : PBDNClassifier, PBDNRegressor, ANRClassifier or ANRRegressor
-        Fitted. A PBDN must predict from one set of weights, as its ``compact()`` does.
+    model : estimator
+        A fitted PBDN that was refined, any PBDN's ``compact()``, or an ANR network without filters.
     path : str or path
+    prob : float, default=0.9
+        The probability inside the intervals.
+    times : sequence of float, optional
+        For `PBDNSurvival`, adds the output "survival" (rows, times).
 
     Returns
     -------
@@ -41,17 +54,31 @@ def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:
         )
     fitted: Any = model
     check_is_fitted(fitted)
-    if isinstance(model, PBDN) and not isinstance(model.fit_.weights, Network):
-        raise ValueError(
-            "This model averages many sets of weights, and to_onnx exports one. Pass "
-            "model.compact(), whose predictions are close but not the same."
-        )
-    if not isinstance(model, PBDN) and fitted.network_.layers.n_convolutions:
+    levels, is_anr = tails(prob), isinstance(getattr(model, "network_", None), GrownNetwork)
+    if times is not None and not isinstance(model, PBDNSurvival):
+        raise ValueError(f"times is for PBDNSurvival, but this is a {type(model).__name__}.")
+    if is_anr and fitted.network_.layers.n_convolutions:
         raise ValueError("to_onnx exports dense ANR networks only, and this one has filters.")
+    if not is_anr and isinstance(fitted.fit_.weights, Ensemble):
+        raise ValueError(
+            "This model averages networks that were not refined, which to_onnx cannot export. "
+            "Pass model.compact(), whose predictions are close but not the same."
+        )
     try:
-        from pbdn_pymc.files.onnx import onnx_model
+        from pbdn_pymc.files.onnx import anr_graph, pbdn_graph
     except ModuleNotFoundError as error:
         raise ImportError('to_onnx needs onnx: pip install "pbdn-pymc[onnx]"') from error
-    exported = onnx_model(fitted.encoder_, fitted.network_, getattr(model, "classes_", None))
+    if is_anr:
+        exported = anr_graph(fitted.encoder_, fitted.network_, getattr(model, "classes_", None))
+    else:
+        fit = fitted.fit_
+        name = "probabilities" if hasattr(model, "classes_") else fit.terms.quantity or "prediction"
+        views, about = {name: fit}, {"levels": levels.tolist()} if fit.weights.has_draws else {}
+        if times is not None:
+            views["survival"] = fitted._view("survival", times)
+            about["times"] = np.ravel(times).tolist()
+        if fit.terms.axis is not None:
+            about["treatments"] = list(map(str, fit.terms.axis))
+        exported = pbdn_graph(views, levels, about)
     with replacing(Path(path)) as file:
         file.write(exported.SerializeToString())

@@ -1,10 +1,18 @@
-"""Writing an ONNX graph as ordinary arithmetic."""
+"""An ONNX graph under construction. Its tensors are known by their names."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
 
 from pbdn_pymc.tables.names import unused_name
 
@@ -13,97 +21,69 @@ _OPSETS = {"": 18, ML: 2}
 _IR_VERSION = 8  # the oldest that has these operators, so that older runtimes can load the file
 
 
-@dataclass(frozen=True)
-class Value:
-    """A tensor in a graph. Arithmetic on it adds nodes to that graph."""
-
-    graph: "Graph"
-    name: str
-    __array_ufunc__ = None  # so that NumPy leaves `array * value` to us
-
-    def __add__(self, other: Any) -> "Value":
-        return self.graph.node("Add", self, other)
-
-    def __sub__(self, other: Any) -> "Value":
-        return self.graph.node("Sub", self, other)
-
-    def __rsub__(self, other: Any) -> "Value":
-        return self.graph.node("Sub", other, self)
-
-    def __mul__(self, other: Any) -> "Value":
-        return self.graph.node("Mul", self, other)
-
-    def __truediv__(self, other: Any) -> "Value":
-        return self.graph.node("Div", self, other)
-
-    def __matmul__(self, other: np.ndarray) -> "Value":
-        return self.graph.node("MatMul", self, other.astype(np.float64))
-
-    def __neg__(self) -> "Value":
-        return self.graph.node("Neg", self)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def apply(self, operator: str, *others: Any, **attributes: Any) -> "Value":
-        """Return the result of an ONNX operator whose first input is this tensor."""
-        return self.graph.node(operator, self, *others, **attributes)
-
-    def clip(self, low: Any, high: Any) -> "Value":
-        """Return the tensor held between two numbers or arrays."""
-        return self.apply("Max", low).apply("Min", high)
-
-    def row_sums(self) -> "Value":
-        """Return the sum of each row, as a column."""
-        return self.apply("ReduceSum", np.array([1]))
-
-
 @dataclass
 class Graph:
-    """The inputs, nodes and outputs of a model, in the order in which they were added."""
+    """The inputs, nodes and outputs of a model, in the order in which they were added.
 
+    The names of other tensors start with `prefix`. A column's name never starts with a space.
+    """
+
+    prefix: str = " "
     inputs: list[ValueInfoProto] = field(default_factory=list)
     outputs: list[ValueInfoProto] = field(default_factory=list)
     nodes: list[NodeProto] = field(default_factory=list)
     constants: list[TensorProto] = field(default_factory=list)
 
-    def input(self, name: str, dtype: Any, shape: tuple[int, ...], about: str) -> Value:
-        """Add an input with any number of rows, each of this shape."""
-        self.inputs.append(_described(name, dtype, shape, about))
-        return Value(self, name)
+    def input(self, name: str, example: np.ndarray, about: str, optional: bool = False) -> str:
+        """Add an input with any number of rows. An optional one defaults to its example."""
+        name = unused_name(name, [each.name for each in self.inputs])
+        self.inputs.append(_described(name, example, about))
+        if optional:
+            self.constants.append(numpy_helper.from_array(example, name))
+        return name
 
-    def output(self, name: str, value: Value, dtype: Any, shape: tuple[int, ...]) -> None:
+    def output(self, name: str, tensor: str, example: np.ndarray) -> None:
         """Make a tensor an output. The name gains underscores if an input has it."""
         name = unused_name(name, [each.name for each in self.inputs])
-        self.nodes.append(helper.make_node("Identity", [value.name], [name]))
-        self.outputs.append(_described(name, dtype, shape, ""))
+        self.nodes.append(helper.make_node("Identity", [tensor], [name]))
+        self.outputs.append(_described(name, example, ""))
 
-    def node(self, operator: str, *arguments: Any, **attributes: Any) -> Value:
-        """Add an operator, and return its result. Numbers and arrays become constants."""
-        names = [(v if isinstance(v, Value) else self._constant(v)).name for v in arguments]
-        result = self._new_value()
-        self.nodes.append(helper.make_node(operator, names, [result.name], **attributes))
-        return result
+    def node(self, operator: str, *arguments: Any, results: int = 1, **attributes: Any) -> str:
+        """Add an operator, and return its first result. Numbers and arrays become constants."""
+        names = [each if isinstance(each, str) else self.constant(each) for each in arguments]
+        outputs = [self._new_name() + "'" * k for k in range(results)]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return outputs[0]
+
+    def constant(self, values: Any) -> str:
+        """Add a tensor of fixed values."""
+        self.constants.append(numpy_helper.from_array(np.asarray(values), self._new_name()))
+        return self.constants[-1].name
+
+    def pruned(self, name: str) -> GraphProto:
+        """Return the graph without whatever no output needs."""
+        needed, nodes = {each.name for each in self.outputs}, []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [each for each in self.constants if each.name in needed]
+        return helper.make_graph(nodes[::-1], name, self.inputs, self.outputs, constants)
 
     def finished(self, name: str, version: str) -> ModelProto:
         """Return the model that holds the graph."""
         return helper.make_model(
-            helper.make_graph(self.nodes, name, self.inputs, self.outputs, self.constants),
+            self.pruned(name),
             opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="pbdn-pymc",
             producer_version=version,
         )
 
-    def _constant(self, values: Any) -> Value:
-        value = self._new_value()
-        self.constants.append(numpy_helper.from_array(np.asarray(values), value.name))
-        return value
-
-    def _new_value(self) -> Value:
-        # The inputs are named after columns, whose names never start with a space.
-        return Value(self, f" {len(self.nodes) + len(self.constants)}")
+    def _new_name(self) -> str:
+        return f"{self.prefix}{len(self.nodes) + len(self.constants)}"
 
 
-def _described(name: str, dtype: Any, shape: tuple[int, ...], about: str) -> ValueInfoProto:
-    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, kind, ["rows", *shape], about)
+def _described(name: str, example: np.ndarray, about: str) -> ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(example.dtype)
+    return helper.make_tensor_value_info(name, kind, ["rows", *example.shape[1:]], about)

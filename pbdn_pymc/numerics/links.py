@@ -8,6 +8,11 @@ FEW_CELLS, FEW_NEW_ROWS = 2048, 10
 """So small an array goes through NumPy, so that predicting a few rows does not import numba."""
 
 
+def is_traced(values: Any) -> bool:
+    """Say whether this stands in for an array while a graph is recorded, and so has no values."""
+    return hasattr(values, "is_traced")
+
+
 def _is_small(values: np.ndarray, row_axis: int = 0) -> bool:
     size = values.size
     return size < FEW_CELLS or (values.shape[row_axis] <= FEW_NEW_ROWS and size < 128 * FEW_CELLS)
@@ -15,8 +20,9 @@ def _is_small(values: np.ndarray, row_axis: int = 0) -> bool:
 
 def softplus(psi: np.ndarray) -> np.ndarray:
     """Return ln(1 + exp(psi)), which is never exactly zero."""
-    psi = np.asarray(psi, dtype=np.float64)
-    if _is_small(psi, -1 if psi.ndim == 3 else 0):  # the joint network has (draws, units, rows)
+    psi = psi if is_traced(psi) else np.asarray(psi, dtype=np.float64)
+    # The joint network has (draws, units, rows).
+    if is_traced(psi) or _is_small(psi, -1 if psi.ndim == 3 else 0):
         return np.logaddexp(0.0, np.maximum(psi, -300.0))
     from pbdn_pymc.numerics.elementary import fill_softplus
 
@@ -27,8 +33,7 @@ def softplus(psi: np.ndarray) -> np.ndarray:
 
 def probability(rate: np.ndarray) -> np.ndarray:
     """Return 1 - exp(-rate), the probability of at least one event."""
-    rate = np.asarray(rate, dtype=np.float64)
-    if _is_small(rate):
+    if is_traced(rate) or _is_small(rate := np.asarray(rate, dtype=np.float64)):
         return -np.expm1(-rate)
     from pbdn_pymc.numerics.elementary import fill_probability
 

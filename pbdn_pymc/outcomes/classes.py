@@ -68,7 +68,8 @@ class Categorical(Classes):
         return pm.Categorical.dist(logit_p=f.T)
 
     def mean(self, f: np.ndarray, own: Own) -> np.ndarray:
-        return scipy.special.softmax(f, axis=0)
+        odds = np.exp(f - f.max(axis=0, keepdims=True))
+        return odds / odds.sum(axis=0, keepdims=True)
 
     def log_probabilities(self, f: np.ndarray, own: Own) -> np.ndarray:
         return scipy.special.log_softmax(f, axis=0)

@@ -22,7 +22,7 @@ class Linked(Family):
         if self.link is None:
             return f
         values = np.moveaxis(f, 0, -1).astype(float)
-        linked = np.asarray(self.link(values))
+        linked = np.asarray(self.link(values), like=values)
         if linked.ndim != 3 or linked.shape[:2] != values.shape[:2]:
             raise ValueError(
                 "link must return an array of shape (draws, rows, outputs), but it turned "

@@ -66,7 +66,7 @@ class Ordered(Classes):
     def log_probabilities(self, f: np.ndarray, own: Own) -> np.ndarray:
         location, scale = f[0].astype(float), noise_factor(f[1], np)
         stretches = zip(*self._ends(own), strict=True)
-        return np.array([_log_between(location, scale, *ends, np, softplus) for ends in stretches])
+        return np.stack([_log_between(location, scale, *ends, np, softplus) for ends in stretches])
 
 
 def _log_between(location: Any, scale: Any, low: Any, high: Any, maths: Any, softplus: Any) -> Any:

@@ -27,5 +27,6 @@ class CensoredStudentT(Censored, StudentT):
     name = "censored_student_t"
 
     def positive_part(self, z: np.ndarray, own: Own) -> np.ndarray:
-        noise, nu = self.noise(own), own["nu"]
-        return z * noise.cdf(z) + (nu + z**2) / (nu - 1) * noise.pdf(z)
+        nu = own["nu"]
+        density = np.exp(self.noise(own).logpdf(0.0) - (nu + 1) / 2 * np.log1p(z * z / nu))
+        return z * scipy.special.stdtr(nu, z) + (nu + z**2) / (nu - 1) * density

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pbdn_pymc.ishm.machine import Machine
-from pbdn_pymc.numerics.links import probability, straightened_exp
+from pbdn_pymc.numerics.links import is_traced, probability, straightened_exp
 from pbdn_pymc.stacking.layers import Layer
 
 NEWTON_STEPS = 6
@@ -124,7 +124,7 @@ def _reconciled(own: np.ndarray) -> np.ndarray:
     for _ in range(NEWTON_STEPS + 1):
         np.divide(factor, np.add(factor, against, out=p), out=p)
         total = p.sum(axis=-1, keepdims=True)
-        if np.abs(total - 1.0).max() < 1e-12:
+        if not is_traced(total) and np.abs(total - 1.0).max() < 1e-12:
             break
         slope = total - np.einsum("...c,...c->...", p, p)[..., None]
         factor *= np.exp((1.0 - total) / (slope + 1e-12))

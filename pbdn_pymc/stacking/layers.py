@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pbdn_pymc.numerics.links import softplus
+from pbdn_pymc.numerics.links import is_traced, softplus
 from pbdn_pymc.numerics.rows import Matrix, Scaling, chunks, dense, unscaled
 
 
@@ -53,7 +53,7 @@ class Layer:
 
 def forward(layers: Sequence[Layer], rows: Matrix) -> list[np.ndarray]:
     """Return every level (rows, units) for these rows of features, the features first."""
-    levels = [dense(rows)]
+    levels: list[Any] = [rows if is_traced(rows) else dense(rows)]
     for layer in layers:
         levels.append(softplus(layer.margins(read_levels(levels))))
     return levels
