@@ -26,7 +26,7 @@ from pbdn_pymc.numerics.alarms import ChainWarning
 from pbdn_pymc.numerics.rows import chunks, dense
 from pbdn_pymc.outcomes.declaration import declare_outcomes
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.terms import Form, Terms
+from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.tables.basis import Basis
 from pbdn_pymc.tables.declaration import describe
 from pbdn_pymc.tables.inputs import Inputs
@@ -79,7 +79,10 @@ class Joint:
     def continued(self, run: Run, draws: int, advance: Callable[[], None]) -> Run:
         """Take more draws, after a warm-up if the chain is new."""
         rows = self.rows if run.shard is None else self.rows.at(run.shard)
-        rows, form = _as_read(self.inputs, self.family, self.terms, rows, "float32"), self.terms.form
+        rows, form = (
+            _as_read(self.inputs, self.family, self.terms, rows, "float32"),
+            self.terms.form,
+        )
         site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(rows.y)
         free = {
             each.free: np.array(each.start)
@@ -179,7 +182,10 @@ def sample_joint(
         shrunk=form.count if form.constants else 0,
         **cast(Basis, inputs.basis).shape,
     )
-    joint, shards = Joint(architecture, inputs, family, terms, rows, tune), _shards(rows, architecture)
+    joint, shards = (
+        Joint(architecture, inputs, family, terms, rows, tune),
+        _shards(rows, architecture),
+    )
     chains = max(chains or (CHAINS if n_rows < LONG_ROWS else LONG_CHAINS), len(shards))
     runs = list(map(Run, np.random.default_rng(seed).spawn(chains), cycle(shards)))
     draws = max(

@@ -76,7 +76,7 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
     batches : int, optional
         SGD steps for each iSHM. By default they grow with the rows, from 3,000.
     batch_size : int, optional
-        Rows in an SGD step. By default a twentieth of the rows, from 100 to 300.
+        Rows in an SGD step. By default a twentieth of the rows, from 100 to 256.
     procedure : {"default", "paper"}, default="default"
         `paper` sets this, with the paper's other settings.
     class_weight : dict or "balanced", optional

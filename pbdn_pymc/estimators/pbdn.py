@@ -224,6 +224,11 @@ class PBDN(Estimator):
                 "the joint network.",
                 *uses_of(self.stages_.effective_draws),
             ]
+            if "shard_rows" in self.joint_.stats:
+                facts.append(
+                    f"Each chain read its own {self.joint_.stats['shard_rows'].min():,} rows, so "
+                    "intervals of the mean are wider than all the rows would allow."
+                )
         elif len(self.networks_) > 1:
             facts = [f"{cost}, averaging {len(self.networks_)} networks; the best is shown."]
         else:
