@@ -2,7 +2,7 @@
 
 python -m models.benchmarks.speed DATA_FOLDER [--measures ...]
 
-Times are CPU seconds on one thread, except in "cores", which needs an idle machine.
+Times are CPU seconds on one thread, except in "million" and "cores", which need an idle machine.
 """
 
 import os
@@ -145,6 +145,23 @@ def sgd(data: Path) -> Rows:
     yield "megabytes, 1,000,000 rows", peak_megabytes(fit, X, y), "the data", X.nbytes / 1e6
 
 
+def million(data: Path) -> Rows:
+    """The default fit on all the cores, in elapsed time."""
+    X, y = simulated(1_020_000, 50)
+    model, times, (train, test) = build("gibbs", 0), [], (slice(10**6), slice(10**6, None))
+    model.fit(X[:100], y[:100])
+
+    def fit() -> None:
+        times.append(seconds(model.fit, X[train], y[train], clock=time.perf_counter))
+
+    with threadpool_limits(os.cpu_count()):
+        yield "megabytes, 1,000,000 rows", peak_megabytes(fit), "the data", X[train].nbytes / 1e6
+    boosting = build("boosting", 0)
+    yield "seconds", times[0], "boosting", seconds(boosting.fit, X[train], y[train])
+    ours, theirs = (log_loss(y[test], each.predict_proba(X[test])) for each in (model, boosting))
+    yield "log-loss", ours, "boosting", theirs
+
+
 def long(data: Path) -> Rows:
     with np.load(data / "ijcnn1.npz") as file:
         X, y = file["X"].astype(float), file["y"]
@@ -213,7 +230,7 @@ def cold_start(data: Path) -> Rows:
 
 MEASURES = {
     each.__name__: each
-    for each in (sweep, gradient, rows, sgd, long, prediction, cores, cold_start)
+    for each in (sweep, gradient, rows, sgd, long, million, prediction, cores, cold_start)
 }
 
 
