@@ -77,9 +77,9 @@ def _pairs(columns: int) -> list[tuple[int, int]]:
 
 def monotone_terms(constraints: Any, inputs: Inputs, X: Matrix) -> Terms:
     """Return the terms that `monotonic_cst` asks for, given training rows of features."""
-    signs, rows = signs_of(constraints, columns_of(inputs)), dense(X[sample_of(X.shape[0], 20_000)])
-    if not signs:
+    if not (signs := signs_of(constraints, columns_of(inputs))):
         return Terms()
+    rows = dense(X[sample_of(X.shape[0], 20_000)])
     directions, hidden = np.zeros((len(signs), rows.shape[1])), np.zeros(rows.shape[1])
     count, ramps = int(np.clip(RAMP_BUDGET // len(signs), *RAMPS_EACH)), []
     for place, (column, sign) in enumerate(signs.items()):

@@ -17,8 +17,8 @@ FEWEST_ROWS = 20
 FEWEST_SHARING = 3
 """No number in a band's mean comes from fewer rows than this."""
 
-MOST_ROWS, MOST_CELLS = 10_000, 5_000_000
-"""A longer table is sampled. So many rows give an average probability to half a point."""
+MOST_ROWS, MOST_CELLS = 10_000, 300_000
+"""A longer table is sampled. Ten thousand rows give an average probability to half a point."""
 
 STEPS = np.linspace(0, 1.5, 31)
 """How far a pair may lie from its band's mean, in standard deviations of each number."""

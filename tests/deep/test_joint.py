@@ -50,7 +50,7 @@ def test_the_log_likelihood_is_that_of_the_declared_model(family):
     y = fit.outcome_draws(X, extras, rng)[0]
     weights = rng.integers(1, 4, 200).astype(float)
     rows = Training(X, y, weights, np.arange(200), extras)
-    model = joint_model(fit.inputs, family, fit.weights, rows)
+    model = joint_model(fit.inputs, family, fit.terms, fit.weights, rows)
     declared = model.compile_logp([model["y"], model["weights"]], mode="FAST_COMPILE")
     ours = fit.log_likelihood(X, y, extras)[-1] @ weights
     assert declared(model.initial_point()) == pytest.approx(ours, rel=1e-9)

@@ -50,7 +50,8 @@ def test_a_bare_sample_finds_the_curve_the_effects_and_the_relevant_features(fit
     assert assigned(model)["NetworkStep"] == {"f::raw", "f::log_scale"}
     np.testing.assert_allclose(mean["effect"], np.linspace(-1, 1, 5), atol=0.2)
     assert 0.2 < mean["sigma"] < 0.35  # a straight line leaves 0.9
-    assert mean["f::relevance"][0] > 3 * mean["f::relevance"][2]
+    importance = pb.importance(idata, X)["mean"]  # 1.07, 0.55 and 0.01, to 0.01 over six seeds
+    assert importance["x0"] > importance["x1"] > 10 * importance["x2"]
     assert idata.sample_stats["network_accept"].mean() > 0.5
     assert 1 <= idata.sample_stats["active_units"].mean() < 8
     assert len(X) not in idata.posterior.sizes.values()

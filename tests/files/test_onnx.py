@@ -56,7 +56,10 @@ def assert_served_alike(model, X, path):
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path)
     predicted, *probabilities = session.run(None, feed(session, X))
-    if probabilities:
+    if isinstance(model, pb.PBDNCausal):
+        effects = model.effect(X)["mean"]
+        assert_allclose(predicted.ravel(), effects, rtol=1e-4, atol=1e-5)
+    elif probabilities:
         assert predicted.tolist() == model.predict(X).tolist()
         assert_allclose(probabilities[0], model.predict_proba(X), rtol=1e-5, atol=1e-7)
     else:
