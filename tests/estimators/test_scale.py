@@ -5,6 +5,8 @@ import os
 import tracemalloc
 
 import joblib
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytensor
@@ -18,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import pbdn_pymc as pb
+from pbdn_pymc.deep import joint
 from pbdn_pymc.estimators import fitting, plan
 from pbdn_pymc.stacking.sampled import GibbsTrainer
 from pbdn_pymc.stacking.search import Search
@@ -244,3 +247,23 @@ def test_prediction_memory_grows_only_with_the_answer(method):
     model.predict_proba([[0, 0]])  # loads the compiled code
     peak, answer = peak_and_answer(30_000) - peak_and_answer(10_000)
     assert peak < 3 * answer  # one side's 40 draws of every row would be 10 times it or more
+
+
+
+
+def test_a_table_too_long_for_one_chain_is_dealt_out_and_every_row_is_read(monkeypatch, tmp_path):
+    rng, read = np.random.default_rng(0), []
+    table = rng.normal(size=(900, 2))
+    labels = table[:, 0] + 0.3 * rng.normal(size=900) > 1
+    as_read = joint._as_read
+    monkeypatch.setattr(joint, "MOST_CELLS", 25_000)
+    monkeypatch.setattr(joint, "_as_read", lambda *a: read.append(a[3]) or as_read(*a))
+    options = {"chains": 1, "draws": 8, "depth": 1, "n_jobs": 1, "random_state": 0}
+    with warnings.catch_warnings(action="ignore", category=pb.ChainWarning):
+        pb.save(pb.PBDNClassifier(**options).fit(table, labels), tmp_path / "model.nc")
+    model = pb.load(tmp_path / "model.nc")
+    assert model.joint_.chains == len(read) == 3
+    assert len(np.unique(np.vstack([rows.matrix for rows in read]), axis=0)) == 900
+    assert np.ptp([rows.y.sum() for rows in read]) <= 1
+    assert model.score(table, labels) > 0.9
+    assert "Each chain read its own 300 rows" in str(model.summary())
