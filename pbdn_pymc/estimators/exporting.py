@@ -31,8 +31,8 @@ def to_onnx(
 
     The outputs are "label" and "probabilities" for a classifier, "effect" for `PBDNCausal`, and
     otherwise "prediction". A posterior adds the ends of credible intervals, such as
-    "probabilities_lower". A regressor's are "mean_lower" and "mean_upper": they bound the mean,
-    and a new outcome will often fall outside them.
+    "probabilities_lower". A regressor's are "mean_lower" and "mean_upper": they bound the mean.
+    Unless it models counts or amounts, "outcome_lower" and "outcome_upper" bound a new outcome.
 
     Parameters
     ----------

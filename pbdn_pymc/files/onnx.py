@@ -16,6 +16,7 @@ from pbdn_pymc.files.onnx_graph import Graph
 from pbdn_pymc.files.onnx_inputs import features_of, new_input
 from pbdn_pymc.files.onnx_tracing import in_chunks
 from pbdn_pymc.numerics.draws import quantiles_of
+from pbdn_pymc.outcomes.quantity import Quantity
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.encoding import TableEncoder
 
@@ -33,14 +34,18 @@ def pbdn_graph(
     graph, fits = Graph(), list(views.values())
     features, has_draws = features_of(graph, fits[0].inputs.encoder), fits[0].weights.has_draws
     widths: list[int] = []
+    # ONNX has no quantile function for a count or an amount.
+    bounds_outcomes = has_draws and isinstance(fits[0].family, Quantity) and "prediction" in views
 
     def summarised(rows: Any) -> Any:
-        """Return the mean and any quantiles (rows, responses of all views, 1 or 3)."""
-        responses = _responses(fits, rows)
+        """Return the mean and any quantiles (rows, responses of all views, 1, 3 or 5)."""
+        responses, outcomes = _responses(fits, rows)
         widths.extend(map(len, responses))
         draws = np.concatenate(responses).transpose(2, 0, 1)
         parts = [draws.sum(axis=2, keepdims=True) / draws.shape[2]]
-        return np.concatenate(parts + [quantiles_of(draws, levels)] * has_draws, axis=2)
+        parts += [quantiles_of(draws, levels)] if has_draws else []
+        parts += [outcomes(levels)[:, None]] if bounds_outcomes else []
+        return np.concatenate(parts, axis=2)
 
     table = in_chunks(summarised, features, CHUNK_ROWS) if has_draws else summarised(features)
     if "exposure" in fits[0].family.extras:
@@ -52,7 +57,7 @@ def pbdn_graph(
         part: Any = table[:, end - width : end] if has_axis else table[:, end - 1]
         # The bounds of a regressor are named so that nobody takes them for a new outcome's.
         stem = fit.quantity.replace("prediction", "mean") if name == "prediction" else name
-        names = [name, f"{stem}_lower", f"{stem}_upper"]
+        names = [name, f"{stem}_lower", f"{stem}_upper", "outcome_lower", "outcome_upper"]
         outputs |= dict(zip(names, np.moveaxis(part, -1, 0), strict=False))
     return _finished(graph, outputs, fits[0].target.labels, about)
 
@@ -69,20 +74,29 @@ def anr_graph(encoder: TableEncoder, network: GrownNetwork, classes: Any) -> Mod
     return _finished(graph, {"probabilities": values.then("Softmax", values.example)}, classes, {})
 
 
-def _responses(fits: Sequence[Fit], X: Any) -> list[Any]:
-    """Return each view's responses (responses, draws, rows), from one pass through the network."""
+def _responses(fits: Sequence[Fit], X: Any) -> tuple[list[Any], Any]:
+    """Return each view's responses (responses, draws, rows), from one pass through the network.
+
+    With them comes a function from levels to the quantiles (rows, levels) of a new outcome.
+    """
     weights: Any = fits[0].weights
     terms: Any = fits[0].terms
     if weights.gives_response:
-        return [weights.evaluate(X)]
+        return [weights.evaluate(X)], None
     if hasattr(terms, "propensity"):
-        (draws,) = _responses([terms.propensity], X)
+        (draws,), _ = _responses([terms.propensity], X)
         mean = draws.sum(axis=1).T / draws.shape[1]
         terms = replace(terms, propensity=SimpleNamespace(mean=lambda _: mean))
     visible, basis = terms.visible(X), fits[0].inputs.basis
     inputs = basis.apply(visible) if basis else visible
     g = _outputs(weights, inputs) if isinstance(weights, NetworkDraws) else weights.evaluate(inputs)
-    return [terms.response(fit.family, g, X, visible, weights.own()) for fit in fits]
+    family, free = fits[0].family, weights.own()
+
+    def outcomes(levels: np.ndarray) -> Any:
+        f = terms.form.combined(g, terms.functions(X, visible, {}), free)
+        return family.quantiles(f, family.values(free), {}, levels)
+
+    return [terms.response(fit.family, g, X, visible, free) for fit in fits], outcomes
 
 
 def _outputs(draws: NetworkDraws, inputs: Any) -> Any:

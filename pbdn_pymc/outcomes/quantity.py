@@ -114,7 +114,7 @@ def mixture_quantiles(location: Any, scale: Any, noise: Any, levels: np.ndarray)
 
     The noise takes evenly spaced quantiles in a fixed shuffled order, the same for all rows.
     """
-    location, scale = np.broadcast_arrays(location, scale)
+    scale = scale + 0 * location
     draws, tail = len(location), min(levels.min(), 1 - levels.max())
     if tail < LEAST_TAIL:
         raise ValueError(
@@ -123,7 +123,7 @@ def mixture_quantiles(location: Any, scale: Any, noise: Any, levels: np.ndarray)
     size = draws * max(NOISE_COPIES, int(np.ceil(TAIL_SAMPLES / tail / draws)))
     sample = noise.ppf((np.random.default_rng(0).permutation(size).reshape(draws, -1) + 0.5) / size)
     outcomes = (
-        (location.T[part, :, None] + scale.T[part, :, None] * sample).reshape(-1, size)
+        (location.T[part, :, None] + scale.T[part, :, None] * sample).reshape((-1, size))
         for part in chunks(location.shape[1], size)
     )
     return np.concatenate([quantiles_of(each, levels) for each in outcomes])

@@ -16,6 +16,7 @@ from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.draws import NetworkDraws
 from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.outcomes.monotone import monotone_terms
+from pbdn_pymc.outcomes.quantity import Quantity
 from pbdn_pymc.outcomes.registry import FAMILIES
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.stacking.heads import Mimic
@@ -240,3 +241,13 @@ def test_a_constraint_holds_for_far_inputs(likelihood, compact, tmp_path):
 def test_a_wrong_option_is_refused(likelihood, options, tmp_path):
     with pytest.raises(ValueError, match=next(iter(options))):
         pb.to_onnx(made_up(likelihood), tmp_path / "model.onnx", **options)
+
+
+
+
+@pytest.mark.parametrize("likelihood", [n for n, k in FAMILIES.items() if issubclass(k, Quantity)])
+@pytest.mark.parametrize("constraints", [None, {"width": 1}])
+def test_a_quantity_gives_the_interval_of_a_new_outcome(likelihood, constraints, tmp_path):
+    model = made_up(likelihood, constraints)
+    found = served(model, tmp_path, prob=0.8)
+    assert_close(ends(found, "outcome"), model.predict_interval(ROWS, prob=0.8))
