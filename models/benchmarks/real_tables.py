@@ -101,7 +101,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     options.add_argument("--sets", nargs="+", help="by default, all in the folder")
-    options.add_argument("--seeds", nargs="+", type=int, default=[0])
+    options.add_argument("--seeds", nargs="+", type=int, default=[1])
     args = options.parse_args()
     ledger = Ledger(args.results / "real_tables.csv")
     warnings.simplefilter("ignore")

@@ -98,8 +98,9 @@ class Joint:
         if not run.point:
             chain.warm_start(0, point, list(free), self.family.noise_outputs)
             fits: list[float] = []
-            while not self._is_warm(fits):
-                chain.advance(point, leapfrogs, 1, is_last=False)
+            accepted: list[float] = []
+            while not self._is_warm(fits, accepted):
+                accepted.append(chain.advance(point, leapfrogs, 1, is_last=False)["network_accept"])
                 fits.append(chain.log_density(point))
                 advance()
             # A chain that was slow to settle is slow to mix too.
@@ -113,10 +114,12 @@ class Joint:
             advance()
         return run
 
-    def _is_warm(self, fits: Sequence[float]) -> bool:
-        """Say whether warm-up is over, given the log-likelihood after each of its trajectories."""
+    def _is_warm(self, fits: Sequence[float], accepted: Sequence[float]) -> bool:
+        """Say whether warm-up is over, given each trajectory's log-likelihood and acceptance."""
         if self.tune is not None:
             return len(fits) >= self.tune
+        if sum(accepted[-3:]) < 1 and len(fits) < MOST_WARM_UP[1]:  # the step is still too long
+            return False
         if len(fits) >= np.clip(WARM_UP_BUDGET / len(self.rows.y), *MOST_WARM_UP):
             return True
         if len(fits) < LEAST_WARM_UP:

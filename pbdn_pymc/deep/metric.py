@@ -4,16 +4,20 @@ It is worked out from the scales of the prior, the inputs' Gram matrix and the l
 curvature. It never reads the weights, so it stays valid however they move.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pbdn_pymc.deep.architecture import Wiring
 from pbdn_pymc.deep.kernels.trajectory import Geometry
+from pbdn_pymc.numerics.rows import chunks
 
 ANCHOR_SPREAD = 0.45
 """The standard deviation of an anchor about the logarithm of its scale."""
 
-RANK = 48
-"""The metric follows the correlations of the features in at most this many directions."""
+RANKS, STIFF = (48, 128), 100_000
+"""The metric follows the correlations of the features in at most this many directions. It takes
+the larger number where the curvature, summed over the rows, makes even slight ones matter."""
 
 SQUARED_SLOPE = 0.3
 """A typical square of the derivative of softplus."""
@@ -24,22 +28,19 @@ DATA_SHARE = 0.4
 HELD_SHARE = 0.03
 """The share of a weight's curvature that keeps it from following its prior's scale."""
 
-CORRELATION_ROWS = 4096
-"""The correlations of the inputs are measured on about this many rows."""
-
 _UNNOTICED = 0.3  # a scale of the gamma process is floored where its weight gains this many nats
 
 
-def _leading_root(rows: np.ndarray) -> np.ndarray:
-    """Return R (columns, at most RANK) such that R R' is the leading part of rows' rows.
+def _leading_root(times: Callable[[np.ndarray], np.ndarray], size: int, rank: int) -> np.ndarray:
+    """Return R (size, at most rank) such that R R' is the leading part of a Gram matrix.
 
-    This is Nyström's approximation after one power iteration. It is exact up to RANK columns.
+    `times` multiplies by that matrix. This is Nyström's approximation after one power iteration,
+    and is exact up to `rank` columns.
     """
-    size = rows.shape[1]
-    product = np.random.default_rng(0).standard_normal((size, min(size, RANK)))
+    product = np.random.default_rng(0).standard_normal((size, min(size, rank)))
     for _ in range(2):
         basis = np.linalg.qr(product)[0]
-        product = (rows.T @ (rows @ basis.astype(rows.dtype))).astype(float)
+        product = times(basis)
     values, vectors = np.linalg.eigh(basis.T @ product)
     return product @ vectors / np.sqrt(values.clip(0) + 1e-6 * (1 + values[-1]))
 
@@ -65,19 +66,30 @@ class Metric:
         self.floor = wiring.fades * (_UNNOTICED / self.totals.sum()) ** (1 / abs(wiring.power))
 
         block = wiring.blocks[1]
-        lines, every = block.input_nodes.stop, -(-shares.size // CORRELATION_ROWS)
+        lines = block.input_nodes.stop
         codes = tiles[:, lines : lines + block.codes].astype(np.int32).swapaxes(0, 1)
         squares = np.einsum("tvi,tvi,ti->tv", tiles[:, :lines], tiles[:, :lines], shares)
         counts = np.bincount(codes.ravel(), np.tile(shares.ravel(), block.codes), block.levels)
         self.squares = np.append(squares.sum(axis=0, dtype=float), counts)
 
-        rows = np.zeros((shares[:, ::every].size, block.inputs), np.float32)
-        rows[:, :lines] = tiles[:, :lines, ::every].swapaxes(1, 2).reshape(len(rows), lines)
-        for code in codes:
-            rows[np.arange(len(rows)), lines + code[:, ::every].ravel()] = 1.0
-        rows *= np.sqrt(shares[:, ::every]).reshape(-1, 1)
-        rows /= np.sqrt(np.einsum("iv,iv->v", rows, rows)) + 1e-12
-        self.root = (np.sqrt(self.squares) + 1e-12)[:, None] * _leading_root(rows)
+        sizes = np.sqrt(self.squares) + 1e-12
+
+        def correlated(basis: np.ndarray) -> np.ndarray:
+            """Multiply by the correlations of all the rows.
+
+            A sample would miss a direction in which few rows vary, and steps along it diverge.
+            """
+            scaled, product = (basis / sizes[:, None]).astype(np.float32), np.zeros(basis.shape)
+            for part in chunks(len(tiles), 8 * block.inputs * tiles.shape[2]):
+                rows = np.zeros((shares[part].size, block.inputs), np.float32)
+                rows[:, :lines] = tiles[part, :lines].swapaxes(1, 2).reshape(len(rows), lines)
+                for code in codes[:, part]:
+                    rows[np.arange(len(rows)), lines + code.ravel()] = 1.0
+                product += rows.T @ (shares[part].reshape(-1, 1) * (rows @ scaled))
+            return product / sizes[:, None]
+
+        rank = RANKS[bool(self.totals.max() > STIFF)]
+        self.root = sizes[:, None] * _leading_root(correlated, block.inputs, rank)
 
     def log_variances(self, log_scales: np.ndarray) -> np.ndarray:
         """Return the logarithm of the product of each weight's scales, to their powers."""

@@ -26,11 +26,12 @@ HELD_SHARE, MOST_HELD = 0.15, 5000
 PRECISION = 0.2
 """The descent has a fixed normal prior. Learning the scales at the same time collapses them."""
 
-LASSO, GROUP = 0.06, 0.3
+LASSO, GROUP, MANY_FEATURES = 0.06, 0.3, 100
 """Weights from the inputs also have a lasso penalty, of this times the root of the rows, which is
 how the slope of a useless weight grows. This share of it acts on an input's weights together.
-Without it, every useless column gets weights, and a chain is very slow to take them away. It
-fades where the rows outnumber the weights."""
+Without it, every useless column gets weights, and a chain is very slow to take them away. It is
+weaker on fewer features than these, and fades where the rows outnumber the weights."""
+
 
 SHARPNESS = 2.0
 """First-layer weights start this much larger than a chain's, so that bends are soon found."""
@@ -184,8 +185,9 @@ class WarmStart:
 
     def _penalise(self, descender: Descender) -> None:
         """Set the precisions under which a normal prior pulls as the lasso would."""
-        n_rows = len(self.rows)
-        strength = LASSO * n_rows**0.5 * min(1.0, self.architecture.n_weights / n_rows)
+        n_rows, n_features = len(self.rows), self.architecture.n_features
+        strength = LASSO * (n_rows * min(1.0, n_features / MANY_FEATURES)) ** 0.5
+        strength *= min(1.0, self.architecture.n_weights / n_rows) ** 2
         for block in self.architecture.blocks[1::2]:
             squares = block.of(descender.average)[:, 1:] ** 2
             squares = GROUP * squares.mean(axis=0) + (1 - GROUP) * squares + SMALLEST_SQUARE
