@@ -56,10 +56,8 @@ def declare_network(
     start = start or starting_point(architecture, np.random.default_rng(0))
     gammas = architecture.gammas.astype(dtype)
     log_scale = LogScale("log_scale", *gammas, start["log_scale"].astype(dtype), dims=dims["scale"])
-    tailed, tails = (
-        np.arange(architecture.n_weights) < architecture.n_tailed,
-        np.array(architecture.tails or 1, dtype),
-    )
+    tailed = np.arange(architecture.n_weights) < architecture.n_tailed
+    tails = np.array(architecture.tails or 1, dtype)
     raw = RawWeight("raw", start["raw"].astype(dtype), tailed, tails, dims=dims["weight"])
     relevance, unit_weight = architecture.summaries(architecture.spreads(log_scale, pt.exp))
     pm.Deterministic("relevance", relevance, dims=dims["feature"])

@@ -79,10 +79,8 @@ class Joint:
     def continued(self, run: Run, draws: int, advance: Callable[[], None]) -> Run:
         """Take more draws, after a warm-up if the chain is new."""
         rows = self.rows if run.shard is None else self.rows.at(run.shard)
-        rows, form = (
-            _as_read(self.inputs, self.family, self.terms, rows, "float32"),
-            self.terms.form,
-        )
+        rows = _as_read(self.inputs, self.family, self.terms, rows, "float32")
+        form = self.terms.form
         site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(rows.y)
         free = {
             each.free: np.array(each.start)
@@ -185,10 +183,8 @@ def sample_joint(
         shrunk=form.count if form.constants else 0,
         **cast(Basis, inputs.basis).shape,
     )
-    joint, shards = (
-        Joint(architecture, inputs, family, terms, rows, tune),
-        _shards(rows, architecture),
-    )
+    joint = Joint(architecture, inputs, family, terms, rows, tune)
+    shards = _shards(rows, architecture)
     chains = max(chains or (CHAINS if n_rows < LONG_ROWS else LONG_CHAINS), len(shards))
     runs = list(map(Run, np.random.default_rng(seed).spawn(chains), cycle(shards)))
     draws = max(
@@ -253,10 +249,8 @@ def joint_model(
     """
     start = {name: values[-1, -1] for name, values in draws.variables.items()}
     rows, dtype = _as_read(inputs, family, terms, rows, "float64"), pytensor.config.floatX
-    weights, functions = (
-        None if (rows.weights == 1).all() else rows.weights,
-        rows.extras.pop("terms"),
-    )
+    weights = None if (rows.weights == 1).all() else rows.weights
+    functions = rows.extras.pop("terms")
     with pm.Model(model=None) as model:
         X = pm.Data("X", rows.matrix)
         describe(inputs, X, network_description(draws.architecture, terms) | {"container": None})

@@ -105,10 +105,8 @@ class NetworkMove:
 
     def _metric_for(self, curvature: np.ndarray) -> Metric:
         if self._metric is None or curvature is not self._curvature:
-            self._metric, self._curvature = (
-                Metric(self.wiring, self.circuit.tiles, curvature),
-                curvature,
-            )
+            self._metric = Metric(self.wiring, self.circuit.tiles, curvature)
+            self._curvature = curvature
         return self._metric
 
     def _start(
@@ -146,11 +144,9 @@ class NetworkMove:
         """Follow one trajectory. Return the next state, and how the trajectory went."""
         if tuning.curvature is None:
             tuning.curvature = self._measure(likelihood)
-        metric, network, particle = (
-            self._metric_for(tuning.curvature),
-            self.circuit,
-            self._particle,
-        )
+        metric = self._metric_for(tuning.curvature)
+        network = self.circuit
+        particle = self._particle
         geometry, energy = self._start(state, metric, rng.standard_normal(len(state.log_scales)))
         normal = rng.standard_normal(len(particle.position)) * (geometry.spread > 0)
         particle.momentum[:] = metric.momentum(geometry, normal)

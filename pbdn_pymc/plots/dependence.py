@@ -66,10 +66,8 @@ def effects(
     rug = [s.positions(c)[sample_of(len(c), RUG_ROWS)] for s, c in zip(scales, cells, strict=True)]
     title = quantity(response, labels[0] if len(shown) == 1 else None)
     if (reference := options.get("reference")) is not None:
-        is_ratio, bases = (
-            options.get("compare") == "ratio",
-            reference if len(columns) > 1 else [reference],
-        )
+        is_ratio = options.get("compare") == "ratio"
+        bases = reference if len(columns) > 1 else [reference]
         at_base = (
             f"{plain(c.name, 18)} = {plain(spelled(v), 18)}"
             for c, v in zip(columns, bases, strict=True)

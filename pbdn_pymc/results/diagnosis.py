@@ -132,10 +132,8 @@ def _of_an_estimator(idata: xr.DataTree) -> pd.DataFrame:
         )
     ((what, draws),) = probes.items()
     shown, fit = draws.transpose("chain", "draw", ...).values, _log_likelihood(idata, None, False)
-    traces, noise = (
-        {} if fit is None else {"log_likelihood": fit},
-        idata["probes"].attrs.get("noise", 0.0),
-    )
+    traces = {} if fit is None else {"log_likelihood": fit}
+    noise = idata["probes"].attrs.get("noise", 0.0)
     return judged(traces, what, shown, ESTIMATOR_REMEDY, noise)
 
 
@@ -155,10 +153,8 @@ def _as_predictions(
     if what == "value":
         what, outputs = "output", values.shape[-1]
         if y is not None and _are_counts(y) and y.max() + 1 == max(outputs, 2):
-            what, values = (
-                "probability",
-                expit(values) if outputs == 1 else softmax(values, axis=-1),
-            )
+            what = "probability"
+            values = expit(values) if outputs == 1 else softmax(values, axis=-1)
     return what, values.reshape(*values.shape[:2], -1)
 
 

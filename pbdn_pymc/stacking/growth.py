@@ -98,10 +98,8 @@ class Growth:
                 return np.inf
             return self.gap(with_units(network, [*lower, kept[kept != unit]]), fresh)
 
-        allowed, gaps = (
-            (1 + SPARED) * self.gap(network, fresh),
-            [gap_without(k) for k in range(len(kept))],
-        )
+        allowed = (1 + SPARED) * self.gap(network, fresh)
+        gaps = [gap_without(k) for k in range(len(kept))]
         for unit in np.argsort(gaps):
             if gaps[unit] <= allowed and gap_without(int(unit)) <= allowed:
                 kept = kept[kept != unit]

@@ -138,9 +138,7 @@ class Squares:
     def __call__(self, vector: np.ndarray, hidden: np.ndarray) -> Slopes:
         head = self.head(vector)
         errors = head(hidden) - self.target
-        by_output, design = (
-            self.weights * errors,
-            np.column_stack([hidden - self.centre, np.ones(len(hidden))]),
-        )
+        by_output = self.weights * errors
+        design = np.column_stack([hidden - self.centre, np.ones(len(hidden))])
         by_vector = (design[:, :, None] * by_output[:, None]).reshape(len(hidden), -1)
         return float((by_output * errors).sum() / 2), by_output @ head.weights.T, by_vector

@@ -68,10 +68,8 @@ def declare_inputs(
 
 def _as_given(features: TensorVariable, names: Sequence[Any] | None, standardised: bool) -> Inputs:
     """Return the inputs of an array or a tensor, which the network reads unchanged."""
-    model, values = (
-        pm.modelcontext(None),
-        checked_rows(evaluate(features)) if is_fixed(features) else None,
-    )
+    model = pm.modelcontext(None)
+    values = checked_rows(evaluate(features)) if is_fixed(features) else None
     if names is None and len(dims := model.root.named_vars_to_dims.get(features.name, ())) == 2:
         names = model.coords.get(dims[1])
     count = int(evaluate(features.shape)[1] if values is None else values.shape[1])

@@ -85,10 +85,8 @@ def _found(
 ) -> tuple[Machine, Subtypes, np.ndarray]:
     """Return the typical draw's active hyperplanes, their subtypes, and the training rows."""
     rows = submodel.rows(training)
-    draws, probes = (
-        submodel.weights.thinned(SUPPORT_DRAWS),
-        rows[sample_of(len(rows), SUPPORT_ROWS)],
-    )
+    draws = submodel.weights.thinned(SUPPORT_DRAWS)
+    probes = rows[sample_of(len(rows), SUPPORT_ROWS)]
     p = probability(draws.rates(probes).T)
     events = np.maximum(p.mean(axis=0), 1e-12)
     typical = draws.machine(int(np.abs(p - events).sum(axis=1).argmin()))

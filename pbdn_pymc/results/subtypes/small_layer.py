@@ -81,10 +81,8 @@ class SmallLayer:
         )
 
     def violations(self, X: Any, threshold: float) -> pd.DataFrame:
-        limits, starts = (
-            bounds(self.head.r, threshold),
-            np.cumsum(self.head.sizes) - self.head.sizes,
-        )
+        limits = bounds(self.head.r, threshold)
+        starts = np.cumsum(self.head.sizes) - self.head.sizes
         classes = pd.Index(self._classes, name="class")
         return self._by_row(X, classes, lambda psi: np.add.reduceat(psi > limits, starts, 1, int))
 
