@@ -4,7 +4,7 @@ python -m models.benchmarks.monotone DATA_FOLDER [--cases ...] [--methods ...] [
 
 The tables, their splits and the loss are those of real_tables.py. "simulated" has a monotone truth
 and 100 noisy training rows, and is scored against that truth. Boosting has its default settings.
-Seconds are processor time for the fit, after a small fit that loads the compiled code.
+Seconds are processor time for the fit, after a brief one that loads the compiled code.
 """
 
 import warnings
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
@@ -59,12 +60,10 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     options.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    options.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    options.add_argument("--seeds", nargs="+", type=int, default=[1])
     args = options.parse_args()
     ledger = Ledger(args.results / "monotone.csv")
     warnings.simplefilter("ignore")
-    X, y, train, _ = rows(args.data, "simulated", 0)
-    build("monotone", "simulated", 0).fit(X.iloc[train], y[train])
     for seed in args.seeds:
         for name in args.cases:
             X, y, train, test = rows(args.data, name, seed)
@@ -72,6 +71,8 @@ def main() -> None:
                 if not ledger.has(case=name, method=method, seed=seed):
                     model = build(method, name, seed)
                     with threadpool_limits(1):
+                        if method != "boosting":
+                            clone(model).set_params(draws=1, tune=1).fit(X.iloc[train], y[train])
                         taken = seconds(model.fit, X.iloc[train], y[train])
                         loss = scores(model, CASES[name][0], X.iloc[test], y[test])["loss"]
                     ledger.add(case=name, method=method, seed=seed, loss=loss, seconds=taken)

@@ -132,8 +132,8 @@ class Joint:
             n: np.array([[draw[n] for draw in run.trace] for run in runs]) for n in runs[0].trace[0]
         }
         stats = {name: values.pop(name) for name in list(values) if name not in runs[0].point}
-        if runs[0].shard is not None:
-            stats["shard_rows"] = np.array([[np.size(run.shard)] * len(run.trace) for run in runs])
+        if sizes := [[len(run.shard)] * len(run.trace) for run in runs if run.shard is not None]:
+            stats["shard_rows"] = np.array(sizes)
         weights = values.pop("raw") * self.architecture.spreads(values["log_scale"])
         weights[np.abs(weights) < 1e-15] = 0.0  # products that underflow are slow
         values["log_scale"] = values["log_scale"].astype(np.float32)

@@ -1,7 +1,8 @@
 """How far each kind of output head is from a target, and the slopes of that distance.
 
 A loss describes its head by a vector of free numbers. Calling it returns the loss, its slope in
-the hidden units (rows, width), and each row's slope in that vector (rows, free numbers).
+the hidden units (rows, width), and the sums (2, free numbers) of the rows' slopes in that vector
+and of their squares.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +14,11 @@ from pbdn_pymc.numerics.links import probability, straightened_exp
 from pbdn_pymc.stacking.heads import Linear, Mimic, NoisyOr, pool
 
 type Slopes = tuple[float, np.ndarray, np.ndarray]
+
+
+def _summed(slopes: np.ndarray) -> np.ndarray:
+    """Return the sums over the rows of some slopes, and of their squares."""
+    return np.array([slopes.sum(axis=0), (slopes**2).sum(axis=0)])
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class CrossEntropy:
             loss += float(rel_entr(self.claims, expected + 1e-300).sum())
             by_hidden += (expected - self.claims) / hidden
         np.multiply(by_hidden, hidden, out=by_vector[:, :-1])
-        return loss, by_hidden, by_vector
+        return loss, by_hidden, _summed(by_vector)
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,7 @@ class Deviance:
         return (
             float((self.weights.T @ losses).sum()),
             (vector[:-1, None] * by_linear.T).T,
-            by_vector,
+            _summed(by_vector),
         )
 
 
@@ -140,5 +146,5 @@ class Squares:
         errors = head(hidden) - self.target
         by_output = self.weights * errors
         design = np.column_stack([hidden - self.centre, np.ones(len(hidden))])
-        by_vector = (design[:, :, None] * by_output[:, None]).reshape(len(hidden), -1)
+        by_vector = np.reshape([design.T @ by_output, design.T**2 @ by_output**2], (2, -1))
         return float((by_output * errors).sum() / 2), by_output @ head.weights.T, by_vector

@@ -62,8 +62,8 @@ class Objective:
     def _layers(self, arrays: Sequence[np.ndarray]) -> tuple[Layer, ...]:
         return tuple(Layer(layer.scaling, arrays[t]) for t, layer in enumerate(self.start))
 
-    def by_row(self, arrays: Sequence[np.ndarray]) -> tuple[float, list, list[np.ndarray]]:
-        """Return the loss, the levels, and each row's slopes: in margins, then in the heads."""
+    def by_row(self, arrays: Sequence[np.ndarray]) -> tuple[float, list, list, list]:
+        """Return the loss, the levels, each row's slopes in the margins, and the heads' sums."""
         layers, depth = self._layers(arrays), len(self.start)
         levels = forward(layers, self.X)
         found = [loss(arrays[depth + t], levels[t + 1]) for t, loss in enumerate(self.losses)]
@@ -76,12 +76,12 @@ class Objective:
                 if level:
                     slopes[level - 1] += (layers[t].weights[:, start:end].T @ slopes[t].T).T
                 end = start
-        return sum(each[0] for each in found), levels, slopes + [each[2] for each in found]
+        return sum(each[0] for each in found), levels, slopes, [each[2] for each in found]
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> tuple[float, list[np.ndarray]]:
-        loss, levels, slopes = self.by_row(arrays)
+        loss, levels, slopes, sums = self.by_row(arrays)
         weight, scale = self.penalty
-        gradient = [each.sum(axis=0) for each in slopes]
+        gradient = [each.sum(axis=0) for each in slopes] + [each[0] for each in sums]
         for t, layer in enumerate(self.start):
             by_intercept, scaling = gradient[t][:, None], layer.scaling
             raw = np.hstack([slopes[t].T @ level for level in read_levels(levels[: t + 1])])
@@ -100,8 +100,8 @@ def _minimised(objective: Objective, steps: int, least_gain: float) -> tuple[Net
     """
     depth = len(objective.start)
     start = [layer.beta for layer in objective.start] + [each.vector() for each in objective.losses]
-    first_loss, levels, slopes = objective.by_row(start)
-    squares = [(each**2).sum(axis=0) for each in slopes]
+    first_loss, levels, slopes, sums = objective.by_row(start)
+    squares = [(each**2).sum(axis=0) for each in slopes] + [each[1] for each in sums]
     units = [(each + FLOOR * each.mean() + 1e-200) ** -0.5 for each in squares]
     whiteners = [
         _whitener(layer.scaling.apply(np.hstack(read_levels(levels[: t + 1]))))

@@ -3,10 +3,9 @@
 import copy
 import os
 import tracemalloc
-
-import joblib
 import warnings
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytensor
@@ -247,8 +246,6 @@ def test_prediction_memory_grows_only_with_the_answer(method):
     model.predict_proba([[0, 0]])  # loads the compiled code
     peak, answer = peak_and_answer(30_000) - peak_and_answer(10_000)
     assert peak < 3 * answer  # one side's 40 draws of every row would be 10 times it or more
-
-
 
 
 def test_a_table_too_long_for_one_chain_is_dealt_out_and_every_row_is_read(monkeypatch, tmp_path):

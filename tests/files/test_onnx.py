@@ -243,8 +243,6 @@ def test_a_wrong_option_is_refused(likelihood, options, tmp_path):
         pb.to_onnx(made_up(likelihood), tmp_path / "model.onnx", **options)
 
 
-
-
 @pytest.mark.parametrize("likelihood", [n for n, k in FAMILIES.items() if issubclass(k, Quantity)])
 @pytest.mark.parametrize("constraints", [None, {"width": 1}])
 def test_a_quantity_gives_the_interval_of_a_new_outcome(likelihood, constraints, tmp_path):
