@@ -47,7 +47,8 @@ class Quantity(Family):
 
     @classmethod
     def of(cls, y: np.ndarray, extras: Extras) -> Self:
-        scaling = Scaling.of(y[:, None])
+        # Outputs vary by about 1 away from the data, which must not show if y never varies.
+        scaling = Scaling.of(y[:, None], 1e-3 if np.ptp(y) == 0 and cls.least < 0 else 1.0)
         return cls(2, scaling.mean.item(), scaling.scale.item())
 
     def plain(self) -> Self:

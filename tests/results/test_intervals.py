@@ -44,7 +44,10 @@ def test_intervals_are_nested_round_the_prediction(moons):
         model.predict_proba(X),
     )
     assert (wide[..., 0] < narrow[..., 0]).all() and (narrow[..., 1] < wide[..., 1]).all()
-    assert (wide[..., 0] <= p).all() and (p <= wide[..., 1]).all()
+    # A mean can lie outside an equal-tailed interval, but only as far as a 5% tail can pull it.
+    assert (0.95 * wide[..., 0] <= p).all() and (0.95 * (1 - wide[..., 1]) <= 1 - p).all()
+    uncertain = np.abs(p - 0.5) < 0.45
+    assert uncertain.any() and ((wide[..., 0] <= p) & (p <= wide[..., 1]))[uncertain].all()
 
 
 @pytest.mark.slow
