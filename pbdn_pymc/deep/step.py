@@ -10,6 +10,7 @@ from pymc.step_methods.compound import Competence, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_value_vars_from_user_vars
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from pbdn_pymc.backend.graphs import evaluate, made_by, sources
 from pbdn_pymc.backend.pymc_internals import (
@@ -136,6 +137,10 @@ class NetworkStep(ShowsProgress, BlockedStep):
         self.vars = [model.rvs_to_values[rv] for rv in model.free_RVs if rv in wanted]
         self._scalars = [model.rvs_to_values[rv].name for rv in model.free_RVs if rv in others]
         self._users = [model.rvs_to_values[rv].name for rv in movable if not made_by(rv, OwnRV)]
+        # The warm start leaves priors' parameters alone: beside effects that start at 0, a spread
+        # would shrink without end.
+        priors = set(ancestors([each for rv in model.free_RVs for each in rv.owner.inputs]))
+        self._priors = {model.rvs_to_values[rv].name for rv in model.free_RVs if rv in priors}
         self._model, self._density = model, model_density(model, self.networks)
         merge_divergences("network_accept")
         self.setup_chain(rng, 0, 0)
@@ -182,7 +187,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
 
     def _warm_start(self, chain: NetworkChain, point: Point) -> None:
         """Fit each deep network that stands at its default start. A fit that fails is dropped."""
-        small = [name for name in self._users if point[name].size <= MOST_FITTED]
+        free = (name for name in self._users if name not in self._priors)
+        small = [name for name in free if point[name].size <= MOST_FITTED]
         for index, ridge in self._ridges.items():
             default = starting_point(ridge.site.architecture, np.random.default_rng(0)).values()
             if all(map(np.allclose, (point[key] for key in ridge.site.keys), default)):

@@ -1,6 +1,7 @@
 """What `NetworkStep` chooses in warm-up: its start, its step size and its work for each draw."""
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy.signal import lfilter
 
@@ -48,3 +49,22 @@ def test_a_divergence_lowers_the_ceiling_below_the_step():
     lowered = tuning.ceiling
     tuning.back_off(diverged=False)
     assert lowered < tuning.ceiling < 0.1
+
+
+
+
+@pytest.mark.parametrize("groups", [6, 30])
+def test_the_warm_start_does_not_collapse_the_spread_of_group_effects(groups):
+    rng = np.random.default_rng(0)
+    X, group = rng.normal(size=(120, 2)), np.arange(120) % groups
+    y = X[:, 0] + np.linspace(-1, 1, groups)[group] + 0.2 * rng.normal(size=120)
+    with pm.Model() as model:
+        f = pb.pbdn("f", X, widths=[3])
+        effect = pm.Normal("effect", 0, pm.HalfNormal("spread"), shape=groups)
+        pm.Normal("y", f + effect[group], pm.HalfNormal("sigma"), observed=y)
+        step = pb.NetworkStep([model["f::raw"], model["f::log_scale"]], leapfrogs=2)
+    step.setup_chain(0, 5, 5)
+    start = model.initial_point()
+    point, _ = step.step(start)
+    assert point["sigma_log__"] != start["sigma_log__"]
+    assert point["spread_log__"] == start["spread_log__"]
