@@ -51,8 +51,6 @@ def test_a_divergence_lowers_the_ceiling_below_the_step():
     assert lowered < tuning.ceiling < 0.1
 
 
-
-
 @pytest.mark.parametrize("groups", [6, 30])
 def test_the_warm_start_does_not_collapse_the_spread_of_group_effects(groups):
     rng = np.random.default_rng(0)
