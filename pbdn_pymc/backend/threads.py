@@ -89,7 +89,8 @@ def run_jobs(jobs: Iterable[tuple], n_jobs: int | None) -> list[Any]:
     threads = _threads(n_jobs)
     if threads is None or threads == 1:
         parallel = Parallel(threads or n_jobs, batch_size=1)
-        return parallel(delayed(on_one_thread)(*job) for job in jobs)
+        with _libraries().limit(limits=1):  # or the first thread to end would lift it for all
+            return parallel(delayed(on_one_thread)(*job) for job in jobs)
     return on_one_thread(_on_threads, jobs, threads)
 
 
