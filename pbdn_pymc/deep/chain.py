@@ -50,7 +50,12 @@ class NetworkChain:
         self._written: list[bytes] = []
 
     def warm_start(
-        self, index: int, point: Point, scalars: Sequence[str], waiting: Sequence[int] = ()
+        self,
+        index: int,
+        point: Point,
+        scalars: Sequence[str],
+        waiting: Sequence[int] = (),
+        groups: np.ndarray | None = None,
     ) -> None:
         """Move one deep network, and these variables, to a fit by Adam. See `WarmStart.run`."""
         self._catch_up(point)
@@ -63,7 +68,7 @@ class NetworkChain:
         slope = partial(self.density.batch_slope, index, point, outputs)
         site, is_by_row = cast(DeepSite, self.sites[index]), bool(self.density.by_row)
         with np.errstate(all="ignore"):
-            start = WarmStart(site, self.moves[index], slope, is_by_row, self.rng)
+            start = WarmStart(site, self.moves[index], slope, is_by_row, groups, self.rng)
             start.run(point, waiting, refresh, partial(self.density.value, point, outputs))
 
     def log_density(self, point: Point) -> float:
@@ -132,9 +137,15 @@ class NetworkChain:
         if self.learns:
             if self.backs_off:
                 tuning.back_off(attempt.diverged)
-            move.learn(tuning, likelihood, attempt.acceptance - self.target_accept)
+            move.learn(
+                tuning,
+                likelihood._replace(vector=state.vector),
+                attempt.acceptance - self.target_accept,
+            )
         for key, value in zip(site.keys, site.values(state), strict=True):
             point[key] = value.astype(point[key].dtype)
+        if self.density.vector:
+            point[self.density.vector] = state.vector
         return attempt
 
     def _slice(self, name: str, point: Point) -> None:

@@ -17,7 +17,7 @@ from pbdn_pymc.deep.distributions import Outputs, RawWeight
 from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.options import check_count
-from pbdn_pymc.outcomes.declaration import declare_outcomes
+from pbdn_pymc.outcomes.declaration import declare_outcomes, declare_parameters
 from pbdn_pymc.outcomes.monotone import monotone_terms
 from pbdn_pymc.outcomes.registry import family_named
 from pbdn_pymc.outcomes.terms import Terms
@@ -197,8 +197,9 @@ def pbdn_model(
     y : array of shape (rows,)
         Numbers in their own units, counts, or classes numbered from 0.
     likelihood : str, default "normal"
-        "normal", "student_t", "skewed", "gamma", "tweedie", "poisson", "negative_binomial",
-        "bernoulli", "categorical", "ordered", or "survival" for y as `PBDNSurvival` takes it.
+        "normal", "flexible", "student_t", "skewed", "gamma", "tweedie", "poisson",
+        "negative_binomial", "bernoulli", "categorical", "ordered", or "survival" for y as
+        `PBDNSurvival` takes it.
     exposure : array of shape (rows,), optional
         Multiplies the mean of a count. It becomes the data container "exposure".
     weights : array of shape (rows,), optional
@@ -227,5 +228,6 @@ def pbdn_model(
         f = pbdn(
             "", X, depth=depth, outputs=family.outputs, widths=widths, feature_names=feature_names
         )
-        declare_outcomes(family, f, values, extras, weights, {})
+        free = declare_parameters(family.parameters.values(), f.dtype, {})
+        declare_outcomes(family, f, free, values, extras, weights)
     return model

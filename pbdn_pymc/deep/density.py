@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,11 @@ from pytensor.graph.traversal import ancestors
 
 from pbdn_pymc.backend.compiling import COMPILING, Compiled, compiled, reentrant
 from pbdn_pymc.backend.pymc_internals import Point
-from pbdn_pymc.deep.move import Likelihood
+from pbdn_pymc.deep.move import NO_VECTOR, Likelihood
 from pbdn_pymc.deep.sites import Found
 from pbdn_pymc.outcomes.declaration import log_densities
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Vector
 from pbdn_pymc.outcomes.terms import Form
 from pbdn_pymc.tables.training import Training
 
@@ -44,6 +45,8 @@ class Density:
     compile : callable
     by_row : collection of str
         The values with an entry for each row, if the density is a sum over the rows.
+    vector : str, optional
+        The value that moves in the networks' trajectories.
     """
 
     def __init__(
@@ -54,11 +57,17 @@ class Density:
         given: Sequence[Sequence[Variable]],
         compile: Callable[..., Compiled],
         by_row: Collection[str] = (),
+        vector: str | None = None,
     ) -> None:
-        self.by_row = by_row
+        self.by_row, self.vector = by_row, vector
         # Invalid parameters make the value minus infinity, so the gradient needs no checks.
         unchecked = rewrite_graph(density, (), in2out(local_remove_check_parameter), clone=True)
-        slopes = pytensor.grad(rewrite_pregrad(unchecked), outputs, disconnected_inputs="ignore")
+        moved = [*outputs, *(value for value in values if value.name == vector)]
+        slopes = pytensor.grad(rewrite_pregrad(unchecked), moved, disconnected_inputs="ignore")
+        slopes = [
+            pt.concatenate([each.ravel(), *slopes[len(outputs) :]])
+            for each in slopes[: len(outputs)]
+        ]
         self._values = [(value.name, value.dtype) for value in values]
         self._value = compile([*outputs, *values], [density])
         self._slopes = [compile([*outputs, *values], [slope]) for slope in slopes]
@@ -81,7 +90,7 @@ class Density:
         values = [
             point[name][rows] if name in self.by_row else point[name] for name, _ in self._values
         ]
-        return np.ascontiguousarray(self._slopes[index](f, *values)[0])
+        return self._slopes[index](f, *values)[0][: f.size].reshape(f.shape)
 
     def given(self, index: int, point: Point) -> list[np.ndarray]:
         """Return the values of what the prior of network `index` depends on."""
@@ -90,11 +99,19 @@ class Density:
 
     def of(self, index: int, point: Point, outputs: list[np.ndarray]) -> Likelihood:
         """Return the log-density as a function of one network's outputs, with the rest held."""
-        before, after = outputs[:index], [*outputs[index + 1 :], *self._arguments(point)]
-        value, slope = self._value, self._slopes[index]
+        arguments, names = [*outputs, *self._arguments(point)], [name for name, _ in self._values]
+        place = len(outputs) + names.index(self.vector) if self.vector else None
+
+        def call(function: Compiled, f: np.ndarray, vector: np.ndarray) -> np.ndarray:
+            arguments[index] = f
+            if place:
+                arguments[place] = vector
+            return function(*arguments)[0]
+
         return Likelihood(
-            lambda f: float(value(*before, f, *after)[0]),
-            lambda f: np.ascontiguousarray(slope(*before, f, *after)[0]),
+            lambda f, vector: float(call(self._value, f, vector)),
+            partial(call, self._slopes[index]),
+            arguments[place] if place else NO_VECTOR,
         )
 
 
@@ -143,13 +160,19 @@ def family_density(family: Family, form: Form, rows: Training) -> tuple[Density,
 def _family_density(family: Family, form: Form, types: tuple[tuple[str, str, int], ...]) -> Density:
     data = {name: pt.tensor(name, dtype=dtype, shape=(None,) * n) for name, dtype, n in types}
     family = replace(family, **{name: data[name] for name in asdict(family) if name in data})
-    parameters = [*family.parameters.values(), *form.constants]
-    free = {each.free: pt.dscalar(each.free) for each in parameters}
+    parameters = form.parameters(family)
+    vector = next((each.free for each in parameters if isinstance(each, Vector)), None)
+    free = {
+        each.free: (pt.dvector if each.free == vector else pt.dscalar)(each.free)
+        for each in parameters
+    }
     extras, g = {name: data[name] for name in family.extras if name in data}, pt.dmatrix()
     f = form.combined(g.T, data["terms"].T, free, pt).T
     each_row = log_densities(family, f, family.values(free, pt), data["y"], extras)
     density = (data["weights"] * each_row).sum()
     for each in parameters:
-        density += pm.logp(each.prior(0.0, "float64"), free[each.free])
+        density += pm.logp(each.prior(0.0, "float64"), free[each.free]).sum()
     values = [*free.values(), *data.values()]
-    return Density(density, [g], values, [()], reentrant, ["y", "weights", "terms", *extras])
+    return Density(
+        density, [g], values, [()], reentrant, ["y", "weights", "terms", *extras], vector
+    )

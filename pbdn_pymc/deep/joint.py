@@ -13,7 +13,7 @@ import pytensor.tensor as pt
 
 from pbdn_pymc.alerts import warn
 from pbdn_pymc.backend.pymc_internals import Point
-from pbdn_pymc.backend.threads import run_jobs, shares_memory, stop_if_asked
+from pbdn_pymc.backend.threads import on_one_thread, run_jobs, shares_memory, stop_if_asked
 from pbdn_pymc.deep.architecture import Architecture
 from pbdn_pymc.deep.chain import NetworkChain
 from pbdn_pymc.deep.declaration import declare_network, network_description, widths_of
@@ -23,8 +23,8 @@ from pbdn_pymc.deep.move import Tuning
 from pbdn_pymc.deep.sites import DeepSite
 from pbdn_pymc.deep.warm_start import starting_point
 from pbdn_pymc.numerics.alarms import ChainWarning
-from pbdn_pymc.numerics.rows import chunks, dense
-from pbdn_pymc.outcomes.declaration import declare_outcomes
+from pbdn_pymc.numerics.rows import chunks, dense, sample_of
+from pbdn_pymc.outcomes.declaration import declare_outcomes, declare_parameters
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.tables.basis import Basis
@@ -48,6 +48,10 @@ LEAPFROGS, FULL_EFFORT_ROWS = (8, 20), 2000
 DRAWS, LONG_DRAWS, LONG_ROWS = 25, 12, 30_000
 LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_BUDGET = 12, (8, 300), 150_000
 """Warm-up takes at most budget / rows trajectories, but within these limits."""
+
+START_ROWS = 5000
+START_INPUTS = 1000
+"""A likelihood's first values come from a linear model on at most so many rows and inputs."""
 
 MOST_TRAJECTORIES = 64
 """The search for effective draws ends at this many trajectories for each draw."""
@@ -75,6 +79,7 @@ class Joint:
     terms: Terms
     rows: Training
     tune: int | None
+    start: Point  # first values of some of the likelihood's variables
 
     def continued(self, run: Run, draws: int, advance: Callable[[], None]) -> Run:
         """Take more draws, after a warm-up if the chain is new."""
@@ -82,19 +87,18 @@ class Joint:
         rows = _as_read(self.inputs, self.family, self.terms, rows, "float32")
         form = self.terms.form
         site, n_rows = DeepSite(("log_scale", "raw"), self.architecture), len(rows.y)
-        free = {
-            each.free: np.array(each.start)
-            for each in (*self.family.parameters.values(), *form.constants)
-        }
+        free = {each.free: np.array(each.start) for each in form.parameters(self.family)}
+        scalars = [name for name, value in free.items() if not value.ndim]
         density, data = family_density(self.family, form, rows)
-        point = (run.point or starting_point(self.architecture, run.rng) | free) | data
+        point = (run.point or starting_point(self.architecture, run.rng) | free | self.start) | data
         moves = [site.move(rows.matrix, point)]
+        groups = rows.groups
         del rows  # the move has its own copy
-        chain = NetworkChain([site], moves, density, list(free), TARGET_ACCEPT, run.rng)
+        chain = NetworkChain([site], moves, density, scalars, TARGET_ACCEPT, run.rng)
         chain.tunings = [run.tuning]
         leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
         if not run.point:
-            chain.warm_start(0, point, list(free), self.family.noise_outputs)
+            chain.warm_start(0, point, scalars, self.family.noise_outputs, groups)
             fits: list[float] = []
             accepted: list[float] = []
             while not self._is_warm(fits, accepted):
@@ -183,7 +187,8 @@ def sample_joint(
         shrunk=form.count if form.constants else 0,
         **cast(Basis, inputs.basis).shape,
     )
-    joint = Joint(architecture, inputs, family, terms, rows, tune)
+    start = on_one_thread(_start, inputs, family, terms, rows)
+    joint = Joint(architecture, inputs, family, terms, rows, tune, start)
     shards = _shards(rows, architecture)
     chains = max(chains or (CHAINS if n_rows < LONG_ROWS else LONG_CHAINS), len(shards))
     runs = list(map(Run, np.random.default_rng(seed).spawn(chains), cycle(shards)))
@@ -234,6 +239,14 @@ def _as_read(inputs: Inputs, family: Family, terms: Terms, rows: Training, dtype
     return family.as_sampled(replace(rows, matrix=expanded, extras=extras | {"terms": functions}))
 
 
+def _start(inputs: Inputs, family: Family, terms: Terms, rows: Training) -> Point:
+    """Return the family's first values, from a sample of the rows as a linear model reads them."""
+    some = _as_read(inputs, family, terms, rows.at(sample_of(len(rows.y), START_ROWS)), "float64")
+    numbers = some.matrix.shape[1] - len(cast(Basis, inputs.basis).lookup_levels)
+    matrix = np.hstack([some.matrix[:, : min(numbers, START_INPUTS)], some.extras["terms"]])
+    return family.start(replace(some, matrix=matrix))
+
+
 def _report(advance: Callable[[str], None] | None, label: str) -> None:
     stop_if_asked()
     if advance is not None:
@@ -255,7 +268,8 @@ def joint_model(
         X = pm.Data("X", rows.matrix)
         describe(inputs, X, network_description(draws.architecture, terms) | {"container": None})
         f = declare_network(X, inputs.network_names, draws.architecture, dtype, start)
+        free = declare_parameters(terms.form.parameters(family), dtype, start)
         if terms.form.count:
-            f = terms.form.combined(f.T, pm.Data("terms", functions).T, {}, pt).T.astype(dtype)
-        declare_outcomes(family, f, rows.y, rows.extras, weights, start)
+            f = terms.form.combined(f.T, pm.Data("terms", functions).T, free, pt).T.astype(dtype)
+        declare_outcomes(family, f, free, rows.y, rows.extras, weights)
     return model

@@ -33,6 +33,11 @@ CURVATURE_EVERY = 4
 ACTIVE_NATS = 1.0
 """A unit is active if its direct effect on the outputs is worth this much log-likelihood."""
 
+VECTOR_REACH = 3.0
+"""The vector's mass is its curvature over the square of this, so it keeps up with the outputs."""
+
+NO_VECTOR = np.zeros(0)
+
 
 class State(NamedTuple):
     """A network's point, and what its prior is given the rest of the model."""
@@ -44,13 +49,27 @@ class State(NamedTuple):
     log_variance: np.ndarray  # (weights,): the part of each prior variance that is not a scale
     pinned: np.ndarray  # (weights,): true where `raw` is fixed, so that the scale is the weight
     unit: np.ndarray | float = 1.0  # the size of a `raw` of 1 in the model's own variable
+    vector: np.ndarray = NO_VECTOR  # after a move, where the likelihood's vector stands
 
 
 class Likelihood(NamedTuple):
-    """The rest of the log-density, and its gradient, as functions of outputs (rows, outputs)."""
+    """The rest of the log-density, as a function of outputs (rows, outputs) and of a vector.
 
-    value: Callable[[np.ndarray], float]
-    slope: Callable[[np.ndarray], np.ndarray]
+    The vector holds those variables of the likelihood that move in the network's trajectory.
+    """
+
+    value: Callable[[np.ndarray, np.ndarray], float]
+    gradient: Callable[[np.ndarray, np.ndarray], np.ndarray]  # flat: the outputs, then the vector
+    vector: np.ndarray = NO_VECTOR  # where it stands
+
+    def slopes(self, outputs: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gradient in the outputs, and that in the vector."""
+        flat = self.gradient(outputs, vector)
+        return flat[: outputs.size].reshape(outputs.shape), flat[outputs.size :]
+
+    def slope(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the gradient in the outputs, with the vector where it stands."""
+        return self.slopes(outputs, self.vector)[0]
 
 
 class Attempt(NamedTuple):
@@ -70,6 +89,7 @@ class Tuning:
     ceiling: float = 1.0  # of the step
     age: int = 0
     curvature: np.ndarray | None = None  # (rows, outputs)
+    hessian: np.ndarray | None = None  # (size, size): minus that of the log-density in the vector
 
     @property
     def gain(self) -> float:
@@ -142,26 +162,33 @@ class NetworkMove:
         rng: np.random.Generator,
     ) -> tuple[State, Attempt]:
         """Follow one trajectory. Return the next state, and how the trajectory went."""
-        if tuning.curvature is None:
-            tuning.curvature = self._measure(likelihood)
+        if tuning.curvature is None or tuning.hessian is None:
+            tuning.curvature, tuning.hessian = self._measure(likelihood), self._hessian(likelihood)
+        vector, reach = likelihood.vector, _inverse_root(tuning.hessian) * VECTOR_REACH
+        state = state._replace(vector=vector)
         metric = self._metric_for(tuning.curvature)
         network = self.circuit
         particle = self._particle
         geometry, energy = self._start(state, metric, rng.standard_normal(len(state.log_scales)))
         normal = rng.standard_normal(len(particle.position)) * (geometry.spread > 0)
         particle.momentum[:] = metric.momentum(geometry, normal)
-        before = energy - likelihood.value(particle.outputs) + normal @ normal / 2
+        momentum = rng.standard_normal(len(vector))  # in coordinates where its mass is 1
+        kinetic = (normal @ normal + momentum @ momentum) / 2
+        before = energy - likelihood.value(particle.outputs, vector) + kinetic
         step = tuning.step * math.exp(STEP_JITTER * rng.uniform(-1, 1))
         for leap in range(leapfrogs + 1):
             time = step if 0 < leap < leapfrogs else step / 2
-            kinetic = trajectory.kick(
-                network, geometry, particle, likelihood.slope(particle.outputs), time
-            )
+            by_outputs, by_vector = likelihood.slopes(particle.outputs, vector)
+            kinetic = trajectory.kick(network, geometry, particle, by_outputs, time)
+            if len(vector):
+                momentum += time * (by_vector @ reach)
+                kinetic += momentum @ momentum / 2
             if not kinetic < 1e3 * len(normal):
                 return state, Attempt(0.0, accepted=False, diverged=True)
             if leap < leapfrogs:
                 energy = trajectory.drift(network, geometry, particle, step)
-        after = energy - likelihood.value(particle.outputs) + kinetic
+                vector = vector + step * (reach @ momentum) if len(vector) else vector
+        after = energy - likelihood.value(particle.outputs, vector) + kinetic
         acceptance = math.exp(min(before - after, 0.0)) if math.isfinite(after) else 0.0
         diverged = not after - before < DIVERGENT_ENERGY
         attempt = Attempt(acceptance, rng.random() < acceptance, diverged)
@@ -174,7 +201,7 @@ class NetworkMove:
         raw = np.where(
             state.pinned, state.raw, weights / np.exp((state.log_variance + floored) / 2)
         )
-        return state._replace(raw=raw, log_scales=log_scales), attempt
+        return state._replace(raw=raw, log_scales=log_scales, vector=vector), attempt
 
     def _keep(self, metric: Metric) -> None:
         """Note the outputs and the active units where the particle is."""
@@ -197,6 +224,16 @@ class NetworkMove:
             curvature[:, c] = np.abs(likelihood.slope(moved) - slope)[:, c] / 0.01
         return np.nan_to_num(curvature, posinf=0.0)
 
+    def _hessian(self, likelihood: Likelihood) -> np.ndarray:
+        """Return minus the log-density's Hessian in the vector, by finite differences."""
+        vector, nudge = likelihood.vector, 1e-4
+        slopes = [
+            likelihood.slopes(self.outputs, vector + nudge * each)[1]
+            for each in np.eye(len(vector) + 1, len(vector))  # the last is no nudge at all
+        ]
+        hessian = np.nan_to_num((slopes[-1] - np.array(slopes))[:-1] / nudge, posinf=0, neginf=0)
+        return (hessian + hessian.T) / 2
+
     def learn(self, tuning: Tuning, likelihood: Likelihood, excess_acceptance: float) -> None:
         """Adapt the step size and the curvature after a move. This is for warm-up only."""
         tuning.age += 1
@@ -206,3 +243,10 @@ class NetworkMove:
         if tuning.age % CURVATURE_EVERY == 1 and tuning.curvature is not None:
             share = max(12 / (tuning.age + 11), 0.05)
             tuning.curvature = (1 - share) * tuning.curvature + share * self._measure(likelihood)
+            tuning.hessian = (1 - share) * tuning.hessian + share * self._hessian(likelihood)
+
+
+def _inverse_root(hessian: np.ndarray) -> np.ndarray:
+    """Return R such that R R' is the inverse of the Hessian, made no flatter than the prior's 1."""
+    values, vectors = np.linalg.eigh(hessian)
+    return vectors / np.sqrt(np.maximum(np.abs(values), 1.0))

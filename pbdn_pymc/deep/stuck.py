@@ -32,7 +32,7 @@ class Watch:
         if not ending and self.tried < MOST_REJECTIONS:
             return
         rows = np.flatnonzero(~np.isfinite(likelihood.slope(outputs)).all(axis=1))
-        if not np.isfinite(value := likelihood.value(outputs)):
+        if not np.isfinite(value := likelihood.value(outputs, likelihood.vector)):
             cause = f"The log-density is {value} where the chain stands. Try model.debug()."
         elif rows.size:
             cause = (

@@ -16,6 +16,7 @@ from pbdn_pymc.deep.kernels.descent import Descender, descend, outputs_at
 from pbdn_pymc.deep.kernels.passes import make_tiles
 from pbdn_pymc.deep.move import NetworkMove
 from pbdn_pymc.deep.sites import DeepSite
+from pbdn_pymc.tables.holdout import held_out
 
 FIRST_C0 = 2.0
 
@@ -74,6 +75,8 @@ class WarmStart:
         Takes some rows and their outputs, and returns the log-likelihood's slope.
     is_by_row : bool
         Whether that costs time in proportion to the batch.
+    groups : ndarray of shape (rows,), or None
+        The rows of a group are held out together.
     rng : numpy.random.Generator
     """
 
@@ -83,13 +86,15 @@ class WarmStart:
         move: NetworkMove,
         batch_slope: Callable[[np.ndarray, np.ndarray], np.ndarray],
         is_by_row: bool,
+        groups: np.ndarray | None,
         rng: np.random.Generator,
     ) -> None:
         self.architecture, self.keys, self.circuit = site.architecture, site.keys, move.circuit
         self.outputs, self.batch_slope, self.rng = move.outputs, batch_slope, rng
         n_rows = len(move.outputs)
-        self.everything, held = np.arange(n_rows), min(int(HELD_SHARE * n_rows), MOST_HELD)
-        self.held, self.rows = np.split(rng.permutation(n_rows), [held])
+        self.everything, share = np.arange(n_rows), min(HELD_SHARE, MOST_HELD / n_rows)
+        held = held_out(self.everything if groups is None else groups, share, rng)
+        self.held, self.rows = self.everything[held], self.everything[~held]
         self.size = min(max(BATCH_ROWS, 0 if is_by_row else n_rows // MOST_BATCHES), len(self.rows))
 
     def run(

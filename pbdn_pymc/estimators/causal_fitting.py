@@ -103,7 +103,7 @@ def _family(likelihood: str, y: Any, target: Target, rows: Training) -> Family:
     if target.labels is not None:
         Bernoulli.check(rows.y, beside)
         return Bernoulli()
-    family = quantity_family(likelihood, y, replace(rows, extras=beside), rows.extras["treatment"])
+    family = quantity_family(likelihood, y, replace(rows, extras=beside), Normal)
     # Noise that varies would take the variation of the effect for its own.
     return family.plain() if family.noise_outputs else family
 

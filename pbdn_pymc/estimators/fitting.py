@@ -179,7 +179,7 @@ def _provisional(fit: Fit, stages: Stages, rows: Training) -> Stages:
     some, built = rows.at(probe_rows(len(rows.y))), stages.network
     X = dense(some.matrix)
     if _needs_mimic(fit):
-        free = {each.free: each.start for each in fit.family.parameters.values()}
+        free = {each.free: each.start for each in fit.terms.form.parameters(fit.family)}
         zeros = np.zeros((len(X), fit.family.outputs + fit.terms.form.count))
         return replace(stages, mimic=mimicking(built.layers, X, zeros, free))
     if fit.target.labels is None:

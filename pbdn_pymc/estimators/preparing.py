@@ -104,14 +104,16 @@ def prepare(
     return Prepared(Inputs(encoder, names), target, rows)
 
 
-def quantity_family(likelihood: Any, y: Any, rows: Training, treatment: Any = None) -> Family:
-    """Return the named family of a quantity, or choose one. `y` is the user's own."""
+def quantity_family(likelihood: Any, y: Any, rows: Training, usual: type[Family]) -> Family:
+    """Return the named family of a quantity. "auto" without an exposure is the `usual` one.
+
+    `y` is the user's own, so that an error names the user's own row.
+    """
     if len(rows.y) < 2:
         raise ValueError("X has 1 sample, or copies of one; a regressor needs at least two.")
-    kind = (
-        family_for(rows, treatment)
-        if likelihood == "auto"
-        else family_named(likelihood, "prediction")
-    )
-    kind.check(numeric_targets(y), rows.extras)  # so that an error names the user's own row
+    if likelihood != "auto":
+        kind = family_named(likelihood, "prediction")
+    else:
+        kind = family_for(rows) if "exposure" in rows.extras else usual
+    kind.check(numeric_targets(y), rows.extras)
     return kind.of(rows.y, rows.extras)

@@ -12,6 +12,7 @@ from pbdn_pymc.estimators.preparing import Prepared, quantity_family
 from pbdn_pymc.numerics.draws import tails
 from pbdn_pymc.options import check_choice, check_number
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.flexible import Flexible
 from pbdn_pymc.outcomes.registry import FAMILIES
 from pbdn_pymc.tables.targets import required
 
@@ -88,7 +89,7 @@ class PBDNRegressor(RegressorMixin, PBDN):
         """
 
         def family_of(prepared: Prepared) -> Family:
-            return quantity_family(self.likelihood, y, prepared.rows)
+            return quantity_family(self.likelihood, y, prepared.rows, Flexible)
 
         return self._fit(family_of, X, y, sample_weight, groups, {"exposure": exposure})
 

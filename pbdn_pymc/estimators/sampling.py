@@ -21,7 +21,7 @@ def sampled(fit: Fit, rows: Training, **options: Any) -> Fit:
     if fit.terms.form.count:
         X = fit.terms.visible(dense(X[sample_of(len(rows.y), BASIS_ROWS)]))
     basis = basis_of(X, fit.inputs.encoder, fit.family.is_precise)
-    fit = replace(fit, inputs=replace(fit.inputs, basis=basis))
+    fit = replace(fit, inputs=replace(fit.inputs, basis=basis), terms=fit.terms.under(fit.family))
 
     def effective(draws: NetworkDraws) -> float:
         return effective_draws_of(replace(fit, weights=draws), rows)

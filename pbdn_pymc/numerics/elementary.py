@@ -22,7 +22,8 @@ _SINE = tuple((-1) ** (n // 2) / math.factorial(n) for n in range(19, 0, -2))
 
 
 @scalar
-def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+def polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    """Evaluate a polynomial by Horner's rule. The highest power comes first."""
     total = 0.0
     for coefficient in coefficients:
         total = total * x + coefficient
@@ -37,7 +38,7 @@ def _split_exp(x: float) -> tuple[float, float]:
     rest = (x - n * _LN2_HIGH) - n * _LN2_LOW
     # Adding 2**52 leaves the biased exponent in the low bits, with no conversion instruction.
     biased = np.float64(n + (2.0**52 + 1023)).view(np.int64)
-    return np.int64(biased << 52).view(np.float64), rest * _polynomial(_EXPM1, rest)
+    return np.int64(biased << 52).view(np.float64), rest * polynomial(_EXPM1, rest)
 
 
 @scalar
@@ -63,7 +64,7 @@ def log(x: float) -> float:
     high = mantissa > _SQRT2
     centre = 2.0 if high else 1.0
     s = (mantissa - centre) / (mantissa + centre)
-    return (exponent + (1.0 if high else 0.0)) * _LN2 + s * _polynomial(_ATANH, s * s)
+    return (exponent + (1.0 if high else 0.0)) * _LN2 + s * polynomial(_ATANH, s * s)
 
 
 @scalar
@@ -79,7 +80,7 @@ def softplus_sigmoid(x: float) -> tuple[float, float]:
     e = exp_minus(abs(x))
     high = e > _SQRT2 - 1.0
     s = (e - 1.0 if high else e) / (e + (3.0 if high else 2.0))
-    tail = (_LN2 if high else 0.0) + s * _polynomial(_ATANH, s * s)
+    tail = (_LN2 if high else 0.0) + s * polynomial(_ATANH, s * s)
     return max(x, 0.0) + tail, (1.0 if x > 0.0 else e) / (1.0 + e)
 
 
@@ -87,7 +88,7 @@ def softplus_sigmoid(x: float) -> tuple[float, float]:
 def quarter_sine(u: float) -> float:
     """Return sin(u * pi / 2) for u in [0, 1]."""
     x = u * (math.pi / 2)
-    return x * _polynomial(_SINE, x * x)
+    return x * polynomial(_SINE, x * x)
 
 
 @kernel

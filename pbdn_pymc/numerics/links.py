@@ -13,7 +13,8 @@ def is_traced(values: Any) -> bool:
     return hasattr(values, "is_traced")
 
 
-def _is_small(values: np.ndarray, row_axis: int = 0) -> bool:
+def is_small(values: np.ndarray, row_axis: int = 0) -> bool:
+    """Say whether NumPy should take these values, and not a compiled kernel."""
     size = values.size
     return size < FEW_CELLS or (values.shape[row_axis] <= FEW_NEW_ROWS and size < 128 * FEW_CELLS)
 
@@ -22,7 +23,7 @@ def softplus(psi: np.ndarray) -> np.ndarray:
     """Return ln(1 + exp(psi)), which is never exactly zero."""
     psi = psi if is_traced(psi) else np.asarray(psi, dtype=np.float64)
     # The joint network has (draws, units, rows).
-    if is_traced(psi) or _is_small(psi, -1 if psi.ndim == 3 else 0):
+    if is_traced(psi) or is_small(psi, -1 if psi.ndim == 3 else 0):
         return np.logaddexp(0.0, np.maximum(psi, -300.0))
     from pbdn_pymc.numerics.elementary import fill_softplus
 
@@ -33,7 +34,7 @@ def softplus(psi: np.ndarray) -> np.ndarray:
 
 def probability(rate: np.ndarray) -> np.ndarray:
     """Return 1 - exp(-rate), the probability of at least one event."""
-    if is_traced(rate) or _is_small(rate := np.asarray(rate, dtype=np.float64)):
+    if is_traced(rate) or is_small(rate := np.asarray(rate, dtype=np.float64)):
         return -np.expm1(-rate)
     from pbdn_pymc.numerics.elementary import fill_probability
 

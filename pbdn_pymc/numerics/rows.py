@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pbdn_pymc.numerics.coarsening import coarse, coarse_size
+
 type Matrix = Any
 """A (rows, features) NumPy array of any numeric type, a memory map, a CSR matrix or a `RowView`."""
 
@@ -83,7 +85,7 @@ def take(X: Matrix, rows: np.ndarray) -> Matrix:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The centre and spread of each column.
+    """The centre and spread of each column, which `of` makes coarse.
 
     Far values have been bounded before a matrix gets here, so means are robust.
 
@@ -116,7 +118,8 @@ class Scaling:
         shift = np.where(private, 0, sums / n_rows)
         spread = np.sqrt(np.maximum(squares / n_rows - shift**2, 0))
         varies = ~private & (spread > 4 * np.finfo(np.float64).eps * np.abs(usual))
-        return cls(usual + shift, np.where(varies, spread, constant))
+        mean = coarse(usual + shift, spread * varies)
+        return cls(mean, np.where(varies, coarse_size(spread), constant))
 
     def tempered(self, X: Matrix) -> "Scaling":
         """Widen the scale of each column that mostly sits at its minimum, such as a rare flag.
@@ -132,7 +135,7 @@ class Scaling:
         height = np.zeros(len(low))
         height[resting] = rise[resting] + self.scale[resting] ** 2 / rise[resting]
         height = np.minimum(height, 2 * np.sqrt(X.shape[0]) * self.scale)
-        return Scaling(self.mean, np.maximum(self.scale, height / SPARSE_REACH))
+        return Scaling(self.mean, np.maximum(self.scale, coarse_size(height / SPARSE_REACH)))
 
     def apply(self, rows: Matrix) -> np.ndarray:
         """Return the rows standardised, as a new float64 array."""

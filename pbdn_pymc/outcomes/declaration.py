@@ -1,5 +1,6 @@
 """Declaring a family's variables and outcomes in PyMC."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pymc as pm
@@ -8,21 +9,24 @@ from pytensor.graph.replace import graph_replace
 from pytensor.tensor import TensorVariable
 
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.parameters import Own
+from pbdn_pymc.outcomes.parameters import Own, Parameter
 from pbdn_pymc.tables.training import Extras
 
 
-def declare_outcomes(
-    family: Family, f: TensorVariable, y: Any, extras: Extras, weights: Any, start: Own
-) -> None:
-    """Add the likelihood's own variables and the observed "y" to the current model.
+def declare_parameters(parameters: Iterable[Parameter], dtype: str, start: Own) -> Own:
+    """Add the free variables to the current model. `start` may hold their first values."""
+    model = pm.modelcontext(None)
+    return {
+        each.free: model.register_rv(each.prior(start.get(each.free, each.start), dtype), each.free)
+        for each in parameters
+    }
 
-    `f` has shape (rows, outputs), and `start` may hold first values of the free variables.
-    """
-    model, free = pm.modelcontext(None), {}
-    for each in family.parameters.values():
-        prior = each.prior(start.get(each.free, each.start), f.dtype)
-        free[each.free] = model.register_rv(prior, each.free)
+
+def declare_outcomes(
+    family: Family, f: TensorVariable, free: Own, y: Any, extras: Extras, weights: Any
+) -> None:
+    """Add the observed "y" to the current model, given outputs f (rows, outputs)."""
+    model = pm.modelcontext(None)
     own = {name: pm.Deterministic(name, each) for name, each in family.values(free, pt).items()}
     extras = {name: pm.Data(name, values) for name, values in extras.items()}
     # The distribution's shape follows f, so `pm.set_data` can change the number of rows.

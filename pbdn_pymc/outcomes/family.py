@@ -37,6 +37,8 @@ class Family:
         What `mean` gives, in a word.
     is_precise : bool
         Whether a row can say so much about its mean that a fine basis pays.
+    noise_moves_mean : bool
+        Whether the mean depends on the noise outputs.
     outputs : int
         How many outputs the network needs.
     """
@@ -48,6 +50,7 @@ class Family:
     is_discrete: ClassVar[bool] = False
     quantity: ClassVar[str] = "prediction"
     is_precise: ClassVar[bool] = False
+    noise_moves_mean: ClassVar[bool] = True
 
     outputs: int = 1
 
@@ -83,6 +86,15 @@ class Family:
     def noise_outputs(self) -> tuple[int, ...]:
         """The outputs that only scale the noise. They wait until the others have been fitted."""
         return ()
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether an outcome is never below 0."""
+        return self.least >= 0
+
+    def start(self, rows: Training) -> dict[str, np.ndarray]:
+        """Return good first values of any free variables, given rows of the network's inputs."""
+        return {}
 
     def values(self, free: Own, maths: Any = np) -> Own:
         """Return the likelihood's own variables, given the free ones that a sampler moves."""

@@ -1,6 +1,6 @@
 """Columns whose effect goes only one way.
 
-Each has ramps between its quantiles, turned to rise in the wanted direction, and every ramp has a
+Each has ramps between its knots, turned to rise in the wanted direction, and every ramp has a
 positive coefficient. So the constraint holds in every draw and for every row, however far. The
 coefficients depend on the other columns, which is how a constrained column interacts with those.
 """
@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from pbdn_pymc.numerics.coarsening import coarse
 from pbdn_pymc.numerics.rows import Matrix, dense, sample_of
+from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.parameters import Vector
 from pbdn_pymc.outcomes.terms import Form, Terms
 from pbdn_pymc.tables.columns import MISSING, CategoryColumn
 from pbdn_pymc.tables.constraints import named_signs
 from pbdn_pymc.tables.inputs import Inputs
-from pbdn_pymc.tables.quantiles import quantiles
+from pbdn_pymc.tables.quantiles import knots_of
 from pbdn_pymc.tables.training import Extras
 from pbdn_pymc.tables.user_columns import Column, columns_of
 
@@ -41,6 +44,8 @@ class Monotone(Terms):
     knots : ndarray of shape (4, ramps)
         Each ramp's two knots, then its least and its greatest height. The outer ramps never end.
     means : ndarray of shape (functions,)
+    scales_noise : bool
+        Whether the ramps also change the size of the noise, which they may do in either direction.
     """
 
     name = "monotone"
@@ -50,10 +55,18 @@ class Monotone(Terms):
     ramps: np.ndarray
     knots: np.ndarray
     means: np.ndarray
+    scales_noise: bool = False
 
     @property
     def form(self) -> Form:
-        return Form(len(self.means), is_positive=True)
+        noise = Vector("raw_noise_slopes", len(self.means)) if self.scales_noise else None
+        return Form(len(self.means), is_positive=True, noise=noise)
+
+    def under(self, family: Family) -> "Monotone":
+        """The noise may read the constrained columns only where that cannot move the mean."""
+        return replace(
+            self, scales_noise=bool(family.noise_outputs) and not family.noise_moves_mean
+        )
 
     def visible(self, X: Any) -> Any:
         return X * (1 - self.hidden)
@@ -85,7 +98,7 @@ def monotone_terms(constraints: Any, inputs: Inputs, X: Matrix) -> Terms:
     for place, (column, sign) in enumerate(signs.items()):
         ranks, hidden[column.features] = _ranks(column)
         directions[place, column.features] = sign * ranks
-        knots = np.unique(quantiles(rows @ directions[place], np.linspace(0, 1, count + 1)))
+        knots = knots_of(rows @ directions[place], count)
         if len(knots) < 2:  # the rows say nothing of this column, so it gets no effect
             directions[place], knots = 0.0, np.array([0.0, 1.0])
         for low, high in pairwise(knots):
@@ -96,7 +109,7 @@ def monotone_terms(constraints: Any, inputs: Inputs, X: Matrix) -> Terms:
     terms = Monotone(
         directions, hidden, np.eye(len(signs))[places.astype(int)], np.array(table), np.zeros(size)
     )
-    return replace(terms, means=terms.functions(rows, None, {}).mean(axis=1))
+    return replace(terms, means=coarse(terms.functions(rows, None, {}).mean(axis=1), 1.0))
 
 
 def _ranks(column: Column) -> tuple[np.ndarray, np.ndarray]:

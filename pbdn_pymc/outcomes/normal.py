@@ -12,6 +12,7 @@ from pbdn_pymc.tables.training import Extras
 
 class Normal(Quantity):
     name = "normal"
+    noise_moves_mean = False
 
     def noise(self, own: Own) -> Any:
         return scipy.stats.norm

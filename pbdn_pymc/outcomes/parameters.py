@@ -1,4 +1,4 @@
-"""A likelihood's own variables. Each is a function of one free scalar, which a sampler moves."""
+"""A likelihood's own variables. Each is a function of one free variable, which a sampler moves."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 type Own = Mapping[str, Any]
-"""Variables by name: draws of shape (draws, 1), or symbolic scalars."""
+"""Variables by name: draws of shape (draws, 1) or (draws, size), or symbolic values."""
 
 
 class Positive(NamedTuple):
@@ -50,4 +50,22 @@ class Signed(NamedTuple):
         return Location.dist(np.array(start, dtype))
 
 
-type Parameter = Positive | Signed
+class Vector(NamedTuple):
+    """Standard normals. A sampler moves them along the network's trajectory, and not one by one."""
+
+    free: str
+    size: int
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.zeros(self.size)
+
+    def value(self, free: Own, maths: Any) -> Any:
+        return free[self.free]
+
+    def prior(self, start: Any, dtype: str) -> Any:
+        """Return the PyMC distribution of the free variable."""
+        return Signed(self.free, 1.0).prior(start, dtype)
+
+
+type Parameter = Positive | Signed | Vector

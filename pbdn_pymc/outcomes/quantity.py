@@ -1,6 +1,6 @@
 """What the likelihoods of a quantity share: a location, plus noise of some size and shape."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -18,9 +18,6 @@ NOISE_REACH = 1.5
 
 Without a limit the network calls a whole region noise, and leaves its mean too low.
 """
-
-SKEWED = 1.0
-"""A quantity that is never negative, and has more skewness than this, is an amount."""
 
 NOISE_COPIES, TAIL_SAMPLES = 6, 10
 """Quantiles come from a sample with so many copies of each draw, and so many beyond each level."""
@@ -110,10 +107,13 @@ def noise_factor(output: Any, maths: Any) -> Any:
     return maths.exp(NOISE_REACH * maths.tanh(output / (2 * NOISE_REACH)))
 
 
-def mixture_quantiles(location: Any, scale: Any, noise: Any, levels: np.ndarray) -> np.ndarray:
+def mixture_quantiles(
+    location: Any, scale: Any, noise: Any, levels: np.ndarray, transform: Callable = lambda z: z
+) -> np.ndarray:
     """Return quantiles (rows, levels) of location + scale * noise, pooled over (draws, rows).
 
     The noise takes evenly spaced quantiles in a fixed shuffled order, the same for all rows.
+    `transform` is applied to the values (rows, draws, copies) before they are pooled.
     """
     scale = scale + 0 * location
     draws, tail = len(location), min(levels.min(), 1 - levels.max())
@@ -124,7 +124,7 @@ def mixture_quantiles(location: Any, scale: Any, noise: Any, levels: np.ndarray)
     size = draws * max(NOISE_COPIES, int(np.ceil(TAIL_SAMPLES / tail / draws)))
     sample = noise.ppf((np.random.default_rng(0).permutation(size).reshape(draws, -1) + 0.5) / size)
     outcomes = (
-        (location.T[part, :, None] + scale.T[part, :, None] * sample).reshape((-1, size))
+        transform(location.T[part, :, None] + scale.T[part, :, None] * sample).reshape((-1, size))
         for part in chunks(location.shape[1], size)
     )
     return np.concatenate([quantiles_of(each, levels) for each in outcomes])
@@ -138,6 +138,7 @@ class Censored(Quantity):
     """
 
     least = 0.0
+    noise_moves_mean = True
 
     @classmethod
     def of(cls, y: np.ndarray, extras: Extras) -> Self:
@@ -159,13 +160,3 @@ class Censored(Quantity):
     def log_density(self, f: np.ndarray, own: Own, y: np.ndarray, extras: Extras) -> np.ndarray:
         below = self.noise(own).logcdf(-self.location(f) / self.sigma(f, own))
         return np.where(y == 0, below, super().log_density(f, own, y, extras))
-
-
-def skewness(values: np.ndarray) -> float:
-    """Return the mean cube of the standardised values."""
-    return float(np.mean(((values - values.mean()) / (values.std() or 1.0)) ** 3))
-
-
-def is_skewed(y: np.ndarray) -> bool:
-    """Say whether a quantity (rows,) is an amount, like a price, with a long upper tail."""
-    return bool(y.min() >= 0 and skewness(y) > SKEWED)

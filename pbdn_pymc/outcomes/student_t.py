@@ -12,6 +12,7 @@ from pbdn_pymc.tables.training import Extras
 
 class StudentT(Quantity):
     name = "student_t"
+    noise_moves_mean = False
     parameters = {**Quantity.parameters, "nu": Positive("log_excess_nu", 1.5, 0.1, least=2.0)}
 
     def noise(self, own: Own) -> Any:

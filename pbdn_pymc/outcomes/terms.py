@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.parameters import Own, Signed
+from pbdn_pymc.outcomes.parameters import Own, Parameter, Signed, Vector
 from pbdn_pymc.tables.training import Extras
 
 ROUNDING = 0.125
@@ -28,6 +28,11 @@ class Form:
     count: int = 0
     is_positive: bool = False
     constants: tuple[Signed, ...] = ()  # added to the first coefficients, which then only vary
+    noise: Vector | None = None  # the coefficients of the same functions in the noise's output
+
+    def parameters(self, family: Family) -> list[Parameter]:
+        """Return the variables that are sampled beside the network: the family's, and these."""
+        return [*family.parameters.values(), *self.constants, *filter(None, [self.noise])]
 
     def combined(self, g: Any, functions: Any, free: Own, maths: Any = np) -> Any:
         """Return the family's outputs, given g (outputs, ..., rows) and B (count, rows)."""
@@ -42,7 +47,10 @@ class Form:
         first = first + (coefficients * (functions if g.ndim == 2 else functions[:, None])).sum(
             axis=0
         )
-        return maths.concatenate([first[None], g[1 : -self.count]])
+        others = g[1 : -self.count]
+        if self.noise:
+            others = others + self.noise.value(free, maths) @ functions
+        return maths.concatenate([first[None], others])
 
     def typical(self, g: np.ndarray) -> np.ndarray:
         """Return the outputs (outputs, 1, rows) that give the draws' mean coefficients."""
@@ -78,6 +86,10 @@ class Terms:
     def axis(self) -> pd.Index | None:
         """The labels of the responses, if they are several and are not classes."""
         return None
+
+    def under(self, family: Family) -> "Terms":
+        """Return these terms as they enter a model with this likelihood."""
+        return self
 
     def visible(self, X: Any) -> Any:
         """Return what the network may read, for features X (rows, features)."""

@@ -158,16 +158,14 @@ class Fit:
 
     def typical_outputs(self, X: np.ndarray) -> Goal:
         """Describe the posterior by one network's outputs, which a small network can learn."""
-        free = {name: each.mean(keepdims=True) for name, each in self.weights.own().items()}
+        free = {name: each.mean(axis=0, keepdims=True) for name, each in self.weights.own().items()}
         g = np.concatenate([self.terms.form.typical(each) for *_, each in self._evaluated(X)], -1)
         visible, steps = self.terms.visible(X), 0.01 * np.eye(len(g))[..., None, None]
         at, *moved = (
             self.terms.response(self.family, g + step, X, visible, free) for step in (0, *steps)
         )
         sensitivity = np.square((moved - at) / 0.01).sum(axis=(1, 2)).T
-        return Goal(
-            visible, g[:, 0].T, sensitivity, {name: each.item() for name, each in free.items()}
-        )
+        return Goal(visible, g[:, 0].T, sensitivity, {name: each[0] for name, each in free.items()})
 
     def by_chain(self, draws: np.ndarray) -> np.ndarray:
         """Turn the first axis of draws into (chains, draws). Uneven chains become one."""

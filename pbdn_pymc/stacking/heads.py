@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class Mimic:
 
     weights: np.ndarray  # (width, outputs)
     intercept: np.ndarray  # (outputs,)
-    free: dict[str, float]  # the likelihood's free variables
+    free: dict[str, Any]  # the likelihood's free variables
 
     def __call__(self, hidden: np.ndarray) -> np.ndarray:
         """Return the outputs (rows, outputs) for hidden units (rows, width)."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pbdn_pymc.outcomes.family import Family
-from pbdn_pymc.outcomes.quantity import is_skewed
 from pbdn_pymc.stacking.heads import Linear, Mimic
 from pbdn_pymc.stacking.layers import Layer, forward
 from pbdn_pymc.stacking.stack import Network
@@ -26,12 +25,13 @@ def headed(built: Network, family: Family, X: np.ndarray, target: np.ndarray) ->
     """
     if family.quantity == "probability":
         return built
-    layers, positive = built.layers, family.least == 0
+    layers, positive = built.layers, family.is_positive
     y, knee = target[:, 0], np.inf
     if positive:
         y = np.maximum(y, 0.0) + 0.01 * np.abs(y).mean() + 1e-100
         large = np.log(y @ y / y.sum()) + np.log(y).std()  # the maximum would reveal one row
-        knee = float(large + HEADROOM if is_skewed(y) else np.log(LOW_KNEE * y.mean()))
+        is_skewed = np.mean((y - y.mean()) ** 3) > y.std() ** 3
+        knee = float(large + HEADROOM if is_skewed else np.log(LOW_KNEE * y.mean()))
         y = np.minimum(np.log(y), knee) + np.maximum(y / np.exp(knee) - 1.0, 0.0)
     lines = (_least_squares(hidden, y) for hidden in forward(layers, X)[1:])
     return Network(layers, tuple(Linear(*line, positive, knee) for line in lines))

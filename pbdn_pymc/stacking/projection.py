@@ -1,7 +1,7 @@
 """Projecting the joint network's predictions onto the small network."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import entr, rel_entr
@@ -45,7 +45,7 @@ class Goal(NamedTuple):
     inputs: np.ndarray  # (rows, features): what the networks may read
     outputs: np.ndarray  # (rows, outputs)
     sensitivity: np.ndarray  # (rows, outputs): the square of the prediction's slope in each
-    free: dict[str, float]  # the likelihood's free variables
+    free: dict[str, Any]  # the likelihood's free variables
 
 
 def project(
@@ -105,7 +105,7 @@ def project_outputs(
 
     The gap is the share of the predictions' variance that the small network misses.
     """
-    free: dict[str, float] = {}
+    free: dict[str, Any] = {}
 
     def draw() -> Lesson:
         X, weights = _rows_like(rows, rng)

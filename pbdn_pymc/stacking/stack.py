@@ -32,7 +32,7 @@ class Network[H: Head](Weights):
 
     def own(self, most: int | None = None) -> dict[str, np.ndarray]:
         free = getattr(self.heads[-1], "free", {})
-        return {name: np.full((1, 1), value) for name, value in free.items()}
+        return {name: np.reshape(value, (1, -1)) for name, value in free.items()}
 
     def mean(self, X: Matrix) -> np.ndarray:
         """Return what the top head gives, such as class probabilities, as (rows, outputs)."""

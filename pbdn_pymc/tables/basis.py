@@ -1,6 +1,6 @@
 """What the joint network reads: bent and standardised features, then ramps of some of them.
 
-No stored number is one row's value.
+Every stored number is coarse, so that none gives away a row's value.
 """
 
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from pbdn_pymc.numerics.coarsening import coarse
 from pbdn_pymc.numerics.rows import COPY_CELLS, Matrix, Scaling, dense, share_at_ends
 from pbdn_pymc.tables.encoding import TableEncoder
-from pbdn_pymc.tables.quantiles import WINDOW, quantiles
+from pbdn_pymc.tables.quantiles import WINDOW, knots_of, quantiles
 
 FLAG_SPAN = 1.5
 """A flag's two values are this far apart however rare one is, so that it cannot decide alone."""
@@ -37,6 +38,9 @@ LONG_TAIL, MOST_UNBENT = 1.5, 16
 
 FARTHEST, DISTANCE_WEIGHT = 0.5, 5.0
 """A distance stops growing at the first number, and enters multiplied by the second."""
+
+EDGE_STEPS = 4
+"""The edges of the training data are kept to a quarter of a standard deviation."""
 
 MOST_INDICATORS = 32
 """A category with more levels is read by lookup, which costs about as much as these indicators."""
@@ -189,9 +193,11 @@ def basis_of(X: Matrix, encoder: TableEncoder, fine: bool) -> Basis:
 def _ramps(z: np.ndarray, flag: np.ndarray, budget: int, most: int) -> dict[str, Any]:
     varied = [v for v in np.flatnonzero(~flag) if len(np.unique(z[:, v])) >= LEAST_VALUES]
     count = min(budget // max(len(varied), 1), most, len(z) // 20)
-    knots = {v: np.unique(quantiles(z[:, v], np.linspace(0, 1, count + 1))) for v in varied}
+    if count < LEAST_RAMPS:
+        return {}
+    knots = {v: knots_of(z[:, v], count) for v in varied}
     ramps = [(v, *ends) for v, k in knots.items() for ends in zip(k, k[1:], strict=False)]
-    if count < LEAST_RAMPS or not ramps:
+    if not ramps:
         return {}
     feature, low, high = np.array(ramps).T.copy()
     mean = ((z[:, feature.astype(int)] - low) / (high - low)).clip(0, 1).mean(axis=0)
@@ -199,15 +205,17 @@ def _ramps(z: np.ndarray, flag: np.ndarray, budget: int, most: int) -> dict[str,
         "ramp_feature": feature.astype(int),
         "ramp_low": low,
         "ramp_high": high,
-        "ramp_mean": mean,
+        "ramp_mean": coarse(mean, 1.0),
     }
 
 
 def _edges(z: np.ndarray) -> np.ndarray:
     """Return the ends of one feature's values, and between them the sides of their widest gap.
 
-    Each lies a little outside the values, so that it is no row's own value.
+    Each is rounded away from the values, which have a spread of about 1, to a wide grid.
     """
     ordered = np.sort(z)
-    parts = np.split(ordered, [WINDOW + np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax()])
-    return np.concatenate([1.3 * part[[0, -1]] - 0.3 * quantiles(part, [0, 1]) for part in parts])
+    before = WINDOW - 1 + np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax()
+    lows = coarse(ordered[[0, before + 1]], 1.0, EDGE_STEPS, np.floor)
+    highs = coarse(ordered[[before, -1]], 1.0, EDGE_STEPS, np.ceil)
+    return np.column_stack([lows, highs]).ravel()

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pbdn_pymc.numerics.coarsening import coarse
+
 WINDOW = 5
 """A value that only one row has is blended with this many neighbours, itself included."""
 
@@ -13,8 +15,8 @@ _WEIGHTS = np.sqrt([7.0, 10.0, 13.0, 11.0, 6.0])
 def quantiles(values: np.ndarray, probabilities: ArrayLike) -> np.ndarray:
     """Return quantiles that are never the value of a single row.
 
-    A quantile that falls on a value which several rows share is exact. Any other is a blend of
-    the nearest values.
+    A quantile that falls on a value which several rows share is exact. Any other is a coarse
+    blend of the nearest values.
 
     Parameters
     ----------
@@ -52,4 +54,22 @@ def blend(window: np.ndarray, otherwise: float) -> float:
     if len(kept) == 0:
         return otherwise
     weights = _WEIGHTS[: len(kept)]
-    return float(kept[0] + (kept - kept[0]) @ weights / weights.sum())
+    return float(coarse(kept[0] + (kept - kept[0]) @ weights / weights.sum(), np.ptp(kept), 4))
+
+
+def knots_of(values: np.ndarray, intervals: int) -> np.ndarray:
+    """Return up to `intervals` + 1 rising knots, from about the least value to the greatest.
+
+    They are evenly spaced quantiles, except that no one value counts for more than one interval.
+    So a column that is mostly 0 spends its other knots where it varies.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= intervals:  # the cap below would be 1 row, and hide who shares a value
+        counts = np.minimum(counts, WINDOW * intervals)
+    else:
+        # The k largest counts are capped, and the rest fill the other intervals. The best k gives
+        # the lowest cap.
+        capped = np.append(0, np.sort(counts)[::-1][: intervals - 1].cumsum())
+        cap = ((len(values) - capped) / (intervals - np.arange(intervals))).min()
+        counts = np.minimum(counts, max(round(cap), 2))
+    return np.unique(quantiles(distinct.repeat(counts), np.linspace(0, 1, intervals + 1)))
