@@ -1,6 +1,6 @@
 """The regressor on simulated tables whose truth is known: shapes of outcome by shapes of column.
 
-python -m models.benchmarks.truths [--likelihoods ...] [--outcomes ...] [--columns ...] [--seeds ...]
+python -m models.benchmarks.truths [--outcomes ...] [--columns ...] [--seeds ...]
 
 Each table has a special column x, which raises a signal, and three ordinary ones. An outcome is
 drawn from that signal. The cases take turns at no option, sample weights and a constraint on x.
@@ -72,7 +72,7 @@ OUTCOMES: dict[str, Callable[[np.ndarray, Any, Rng], np.ndarray]] = {
     "growing noise": lambda s, x, rng: rng.normal(s, 0.7 * np.exp(0.6 * x)),
     "no noise": lambda s, x, rng: 50 + 10 * s,
 }
-"""Each takes the signal and x's part in it, both of spread about 1. Its mean reads only the first."""
+"""Each takes the signal and x's part in it, of spread about 1. Its mean reads only the first."""
 
 
 def _mostly_zero_column(n: int, rng: Rng) -> tuple[Any, np.ndarray]:

@@ -16,7 +16,7 @@ from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.parameters import Own, Signed
 from pbdn_pymc.outcomes.terms import Form, Terms
 from pbdn_pymc.results.fit import Fit
-from pbdn_pymc.tables.targets import complete_column
+from pbdn_pymc.tables.targets import complete_column, places_among
 from pbdn_pymc.tables.training import Extras
 
 EFFECT_SIGMA = 3.0
@@ -109,7 +109,7 @@ class Arms(Treatment):
 
     def coded(self, treatment: Any, n_rows: int) -> np.ndarray:
         values = complete_column(treatment, "treatment", n_rows)
-        codes = pd.Index(self.labels.tolist(), dtype=object).get_indexer(values.astype(object))
+        codes = places_among(self.labels.tolist(), values.astype(object))
         if (codes < 0).any():
             unknown = values.tolist()[codes.argmin()]
             raise ValueError(f"{unknown!r} is not one of the treatments {self.labels.tolist()}.")

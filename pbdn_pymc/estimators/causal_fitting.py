@@ -18,6 +18,7 @@ from pbdn_pymc.estimators.plan import checked_sampling
 from pbdn_pymc.estimators.preparing import prepare, quantity_family
 from pbdn_pymc.estimators.progress import progress
 from pbdn_pymc.estimators.sampling import sampled
+from pbdn_pymc.numerics.coarsening import coarse_size
 from pbdn_pymc.numerics.rows import Scaling, sample_of
 from pbdn_pymc.numerics.weights import Weights
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
@@ -26,7 +27,7 @@ from pbdn_pymc.outcomes.normal import Normal
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.results.fit_warnings import effective_draws_of, joint_statistics
 from pbdn_pymc.results.portfolio import with_portfolio
-from pbdn_pymc.tables.quantiles import quantiles
+from pbdn_pymc.tables.quantiles import knots_of, quantiles
 from pbdn_pymc.tables.targets import complete_column
 from pbdn_pymc.tables.training import Training
 
@@ -132,6 +133,7 @@ def _terms(propensity: Fit, rows: Training, arms: np.ndarray | None, answers: An
         return Arms(propensity, tuple(range(len(arms))), answers, arms, shares)
     least, *quartiles, most = quantiles(treatment, np.linspace(0, 1, 5)).tolist()
     low, high = (quartiles[0], quartiles[2]) if quartiles[0] < quartiles[2] else (least, most)
-    knots = np.setdiff1d(quartiles, [least, most])
-    noise = float(np.std(treatment - propensity.mean(rows.matrix)[:, 0]))
-    return Dose(propensity, (low, high), answers, knots, float(treatment.std()), noise, high - low)
+    knots = knots_of(treatment, 4)[1:-1]
+    residuals = treatment - propensity.mean(rows.matrix)[:, 0]
+    spread, noise = coarse_size(np.std([treatment, residuals], axis=1)).tolist()
+    return Dose(propensity, (low, high), answers, knots, spread, noise, high - low)

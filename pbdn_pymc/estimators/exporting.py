@@ -69,7 +69,7 @@ def to_onnx(
     except ModuleNotFoundError as error:
         raise ImportError('to_onnx needs onnx: pip install "pbdn-pymc[onnx]"') from error
     if is_anr:
-        exported = anr_graph(fitted.encoder_, fitted.network_, getattr(model, "classes_", None))
+        exported = anr_graph(fitted.fit_.inputs, fitted.network_, getattr(model, "classes_", None))
     else:
         fit = fitted.fit_
         name = "probabilities" if hasattr(model, "classes_") else fit.terms.quantity or "prediction"

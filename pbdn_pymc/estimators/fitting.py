@@ -16,7 +16,7 @@ from pbdn_pymc.estimators.preparing import Prepared
 from pbdn_pymc.estimators.progress import progress
 from pbdn_pymc.estimators.sampling import sampled
 from pbdn_pymc.estimators.stages import Stages
-from pbdn_pymc.numerics.rows import dense, probe_rows, sample_of
+from pbdn_pymc.numerics.rows import Matrix, dense, probe_rows, sample_of
 from pbdn_pymc.options import seed_from
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.monotone import monotone_terms
@@ -38,11 +38,14 @@ from pbdn_pymc.stacking.linear_heads import headed, mimicking
 from pbdn_pymc.stacking.projection import project, project_outputs
 from pbdn_pymc.stacking.search import Search
 from pbdn_pymc.stacking.stack import Stack
-from pbdn_pymc.stacking.subsample import subsample
+from pbdn_pymc.stacking.subsample import reweighted, subsample
 from pbdn_pymc.stacking.validated import Validated
 from pbdn_pymc.tables.training import Training
 
 FIDELITY_ROWS = 2000
+
+SCALING_ROWS = 10_000
+"""Layers that are built on a sample are standardised on at most this many of all the rows."""
 
 
 def fit_pbdn(
@@ -76,14 +79,15 @@ def fit_pbdn(
     if terms.form.count and not isinstance(family, Ordered) and n_classes > 2:
         raise ValueError("monotonic_cst needs two classes, or ordered ones.")
     rng = np.random.default_rng(seed)
-    sample = subsample(classed, plan.building_rows(n_rows, n_classes), rng)
+    sample = reweighted(subsample(classed, plan.building_rows(n_rows, n_classes), rng), classed)
+    typical = rows.at(sample_of(n_rows, max(len(sample.y), SCALING_ROWS))).matrix
     start = stacks = [*(earlier.stacks if earlier else ()), *[Stack()] * plan.networks][
         : plan.networks
     ]
 
     try:
         with progress(plan.progressbar, None) as advance:
-            for grown in _built(plan, sample, start, seed, advance):
+            for grown in _built(plan, sample, typical, start, seed, advance):
                 stacks = grown
             stages = _stages(plan, [stack.trimmed() for stack in stacks], seed)
             inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
@@ -116,12 +120,18 @@ def fit_pbdn(
 
 
 def _built(
-    plan: Plan, rows: Training, start: list[Stack], seed: int, advance: Callable[[str], None]
+    plan: Plan,
+    rows: Training,
+    typical: Matrix,
+    start: list[Stack],
+    seed: int,
+    advance: Callable[[str], None],
 ) -> Iterator[list[Stack]]:
     """Yield the stacks each time that they gain a layer."""
     builder = Builder(
         plan.trainer(),
         rows,
+        typical,
         as_paper=plan.procedure == "paper",
         scores_loo=plan.criterion == "loo",
         seed=seed,

@@ -100,7 +100,7 @@ def prepare(
     if earlier is not None:
         return Prepared(replace(earlier.inputs, basis=None), earlier.target, rows)
     named = {key: name for key, name in named.items() if isinstance(name, str) and name}
-    target = Target(labels, named, int(used.sum()))
+    target = Target(labels, named, int(used.sum()), "exposure" in extras)
     return Prepared(Inputs(encoder, names), target, rows)
 
 

@@ -200,7 +200,9 @@ class PBDNRegressor(RegressorMixin, PBDN):
         """Return R², the share of the variance of y (rows,) that `predict` explains."""
         from sklearn.metrics import r2_score  # slow to import, and predicting does not need it
 
-        return r2_score(y, self.predict(X, exposure), sample_weight=sample_weight)
+        predicted = self.predict(X, exposure)
+        self.fit_.check_exposure(exposure)
+        return r2_score(y, predicted, sample_weight=sample_weight)
 
     def _factors(self, exposure: Any, n_rows: int) -> Any:
         return self.fit_.observed(n_rows, None, exposure=exposure)[1].get("exposure", 1.0)

@@ -17,10 +17,11 @@ from scipy.io import netcdf_file
 from pbdn_pymc.files.atomic import replacing
 from pbdn_pymc.files.upgrade1 import from_format_1
 from pbdn_pymc.files.upgrade2 import from_format_2
+from pbdn_pymc.files.upgrade3 import from_format_3
 from pbdn_pymc.files.values import from_json, to_json
 
 FORMAT = "pbdn-pymc model"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _NETCDF = b"CDF\x02"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -69,7 +70,7 @@ def read(path: Path) -> Document:
     if head.startswith(_HDF5) and _SEAL not in content[-_SEAL_SIZE:]:
         from pbdn_pymc.files import format1  # imports HDF5
 
-        return from_format_2(from_format_1(format1.read(content, path)))
+        return _upgraded(format1.read(content, path), 1)
     if content[-_SEAL_SIZE:] != _seal(memoryview(content)[:-_SEAL_SIZE]):
         raise ValueError(f"{path} is truncated or damaged. Copy it again, or save the model again.")
     with netcdf_file(io.BytesIO(content)) as file:
@@ -80,7 +81,13 @@ def read(path: Path) -> Document:
             )
         arrays = {name: variable.data for name, variable in file.variables.items()}
         document = from_json(json.loads(file.document), arrays)
-        return from_format_2(document) if file.format_version == 2 else document
+        return _upgraded(document, file.format_version)
+
+
+def _upgraded(document: Document, format_version: int) -> Document:
+    for upgrade in (from_format_1, from_format_2, from_format_3)[format_version - 1 :]:
+        document = upgrade(document)
+    return document
 
 
 def _seal(content: bytes | memoryview) -> bytes:

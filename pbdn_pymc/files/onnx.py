@@ -16,9 +16,10 @@ from pbdn_pymc.files.onnx_graph import Graph
 from pbdn_pymc.files.onnx_inputs import features_of, new_input
 from pbdn_pymc.files.onnx_tracing import in_chunks
 from pbdn_pymc.numerics.draws import quantiles_of
+from pbdn_pymc.outcomes.flexible import Flexible
 from pbdn_pymc.outcomes.quantity import Quantity
 from pbdn_pymc.results.fit import Fit
-from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.inputs import Inputs
 
 CHUNK_ROWS = 32
 """So many rows go through all the draws together. More would not stay in the cache."""
@@ -32,10 +33,12 @@ def pbdn_graph(
     The views are named as their outputs. They share their inputs, terms and weights.
     """
     graph, fits = Graph(), list(views.values())
-    features, has_draws = features_of(graph, fits[0].inputs.encoder), fits[0].weights.has_draws
+    features, has_draws = features_of(graph, fits[0].inputs), fits[0].weights.has_draws
     widths: list[int] = []
     # ONNX has no quantile function for a count or an amount.
-    bounds_outcomes = has_draws and isinstance(fits[0].family, Quantity) and "prediction" in views
+    bounds_outcomes = (
+        has_draws and isinstance(fits[0].family, Quantity | Flexible) and "prediction" in views
+    )
 
     def summarised(rows: Any) -> Any:
         """Return the mean and any quantiles (rows, responses of all views, 1, 3 or 5)."""
@@ -62,10 +65,10 @@ def pbdn_graph(
     return _finished(graph, outputs, fits[0].target.labels, about)
 
 
-def anr_graph(encoder: TableEncoder, network: GrownNetwork, classes: Any) -> ModelProto:
+def anr_graph(inputs: Inputs, network: GrownNetwork, classes: Any) -> ModelProto:
     """Return the model of a dense ANR network, which is a regressor if it has no classes."""
     graph, layers = Graph(), network.layers
-    values = (features_of(graph, encoder) - network.inputs.mean) / network.inputs.scale
+    values = (features_of(graph, inputs) - network.inputs.mean) / network.inputs.scale
     for index, (weights, biases) in enumerate(zip(layers.weights, layers.biases, strict=True)):
         values = (np.maximum(values, 0.0) if index else values) @ weights + biases
     values = values * network.outputs.scale + network.outputs.mean

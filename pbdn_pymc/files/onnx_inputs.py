@@ -9,8 +9,9 @@ from pbdn_pymc.files.onnx_graph import ML, Graph
 from pbdn_pymc.files.onnx_tracing import Traced
 from pbdn_pymc.numerics.rows import dense
 from pbdn_pymc.tables.cells import GAPS, NUMBER_GAPS
-from pbdn_pymc.tables.columns import CategoryColumn, NumberColumn
+from pbdn_pymc.tables.columns import CategoryColumn
 from pbdn_pymc.tables.encoding import TableEncoder
+from pbdn_pymc.tables.inputs import Inputs
 
 
 def new_input(graph: Graph, name: str, row: Any, about: str, optional: bool = False) -> Any:
@@ -19,27 +20,32 @@ def new_input(graph: Graph, name: str, row: Any, about: str, optional: bool = Fa
     return Traced(graph, graph.input(name or "unnamed", example, about, optional), example)
 
 
-def features_of(graph: Graph, encoder: TableEncoder) -> Any:
+def features_of(graph: Graph, inputs: Inputs) -> Any:
     """Add an input for each of the user's columns, and return the features (rows, features)."""
-    bounds, blocks = encoder.bounds, []
+    encoder, blocks = inputs.encoder, []
+    bounds = encoder.bounds
+    X: Any = None
+    if not encoder.sources or (inputs.given_names is None and not inputs.by_name):  # an array
+        X = new_input(graph, "X", np.zeros(inputs.width), "Numbers, with NaN for a gap.")
     if not encoder.sources:
-        X = new_input(graph, "X", np.zeros(len(encoder.names)), "Finite numbers.")
-        return X.clip(bounds.low, bounds.high) if bounds else X
+        return (
+            np.where(np.isnan(X), bounds.middle, X.clip(bounds.low, bounds.high)) if bounds else X
+        )
     for index, column in enumerate(encoder.columns):
         if isinstance(column, CategoryColumn):
             blocks.append(_categories(graph, column))
+            continue
+        if X is None:
+            about = (
+                f"{'Days since 1970-01-01' if column.is_date else 'Numbers'}, with NaN for a gap."
+            )
+            cells = new_input(graph, column.name, 0.0, about)[:, None]
         else:
-            limits = (bounds.low[index], bounds.high[index]) if bounds else (-np.inf, np.inf)
-            blocks += _numbers(graph, column, limits)
+            cells = X[:, [encoder.sources.index(column.name)]]
+        limits = (bounds.low[index], bounds.high[index]) if bounds else (-np.inf, np.inf)
+        blocks.append(np.where(gaps := np.isnan(cells), column.median, cells.clip(*limits)))
+        blocks += [gaps] * column.flags_gaps
     return np.hstack(blocks)
-
-
-def _numbers(graph: Graph, column: NumberColumn, limits: tuple[float, float]) -> list[Any]:
-    about = f"{'Days since 1970-01-01' if column.is_date else 'Numbers'}, with NaN for a gap."
-    cells = new_input(graph, column.name, 0.0, about)[:, None]
-    gaps = np.isnan(cells)
-    filled = np.where(gaps, column.median, cells.clip(*limits))
-    return [filled, gaps] if column.flags_gaps else [filled]
 
 
 def _categories(graph: Graph, column: CategoryColumn) -> Any:

@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ def to_json(value: Any, arrays: dict[str, np.ndarray], place: str = "") -> Any:
     def below(key: object, part: Any) -> Any:
         return to_json(part, arrays, f"{place}.{key}".removeprefix("."))
 
+    if isinstance(value, Enum):  # loading runs none of the user's code, so only the value is kept
+        return to_json(value.value, arrays, place)
     if value is None or type(value) in (bool, int, str):
         return value
     if type(value) is float and math.isfinite(value):

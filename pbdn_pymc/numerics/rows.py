@@ -129,11 +129,13 @@ class Scaling:
         """
         sample = dense(X[:: -(-X.shape[0] * X.shape[1] // COPY_CELLS) + X.shape[0] // 5000])
         low = sample.min(axis=0)
-        rise = self.mean - low
-        resting = ((sample == low).mean(axis=0) > 0.5) & (rise > 0) & np.isfinite(self.scale)
+        resting = ((sample == low).mean(axis=0) > 0.5) & np.isfinite(self.scale)
+        sums, squares = np.zeros((2, len(low)))
+        for part in chunks(X.shape[0] * resting.any(), 8 * X.shape[1]):
+            rises = dense(X[part]) - low
+            sums, squares = sums + rises.sum(axis=0), squares + np.einsum("ij,ij->j", rises, rises)
         # The mean square over the mean is a typical height of the other values: 1 for a flag.
-        height = np.zeros(len(low))
-        height[resting] = rise[resting] + self.scale[resting] ** 2 / rise[resting]
+        height = np.divide(squares, sums, out=np.zeros(len(low)), where=resting & (sums > 0))
         height = np.minimum(height, 2 * np.sqrt(X.shape[0]) * self.scale)
         return Scaling(self.mean, np.maximum(self.scale, coarse_size(height / SPARSE_REACH)))
 

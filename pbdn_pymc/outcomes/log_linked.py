@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pbdn_pymc.numerics.coarsening import coarse_size
 from pbdn_pymc.numerics.links import straightened_exp
-from pbdn_pymc.numerics.rows import Scaling
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.parameters import Own
 from pbdn_pymc.tables.quantiles import quantiles
@@ -35,7 +35,7 @@ class LogLinked(Family):
     @classmethod
     def of(cls, y: np.ndarray, extras: Extras) -> Self:
         exposure = extras.get("exposure", 1.0)
-        spread = float((Scaling.of(y[:, None]).mean.item() + 0.5 / len(y)) / np.mean(exposure))
+        spread = float(coarse_size((y.sum() + 0.5) / len(y) / np.mean(exposure)))
         largest = max(quantiles(y / exposure, 1.0).item() / spread, 1.0)
         return cls(spread=spread, knee=float(np.log(KNEE * largest)))
 
@@ -72,8 +72,9 @@ class Amount(LogLinked):
 
     @classmethod
     def of(cls, y: np.ndarray, extras: Extras) -> Self:
-        usual = float(np.mean(extras.get("exposure", 1.0)))
-        unit = np.mean(y) or 1.0  # the half count that keeps a rate above 0 must follow the units
+        usual = float(coarse_size(np.mean(extras.get("exposure", 1.0))))
+        # The half count that keeps a rate above 0 must follow the units.
+        unit = coarse_size(np.mean(y)) or 1.0
         family = super().of(y / unit, extras)
         return replace(family, spread=float(family.spread * unit), usual_exposure=usual)
 

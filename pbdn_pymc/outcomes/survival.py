@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pbdn_pymc.numerics.coarsening import coarse_size
 from pbdn_pymc.numerics.links import straightened_exp
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.parameters import Own
@@ -103,10 +104,10 @@ class Survival(Family):
         at_risk = (_time_in(starts, y, np) - _time_in(starts, entry, np)).sum(axis=1)
         counts = _period_of(starts, events, np).sum(axis=1)
         # Half an event at the overall rate keeps every period's rate finite and above 0.
-        rates = (counts + 0.5) / (at_risk + 0.5 * at_risk.sum() / counts.sum())
+        rates = coarse_size((counts + 0.5) / (at_risk + 0.5 * at_risk.sum() / counts.sum()))
         angles = np.pi * (np.arange(len(starts)) + 0.5) / len(starts)
         curves = np.cos(np.outer(angles, np.arange(len(CURVE_SIZES)))) * CURVE_SIZES
-        horizon = float(quantiles(y, 1.0).item() or y.mean())
+        horizon = float(quantiles(y, 1.0).item() or coarse_size(y.mean()))
         return cls(len(CURVE_SIZES), starts, rates, curves, horizon)
 
     def hazards(self, f: Any, maths: Any = np) -> Any:

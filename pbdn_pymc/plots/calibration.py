@@ -168,6 +168,7 @@ def predictions(
     if len(observed) != len(predicted):
         raise ValueError(f"X has {len(predicted)} rows, but y has {len(observed)}.")
     if isinstance(model, Estimator) and "exposure" in model.fit_.family.extras:
+        model.fit_.check_exposure(exposure)
         return _in_bands(one_axes(ax), predicted, observed, exposure)
     rows = sample_of(len(observed), MOST_POINTS)
     predicted, observed = predicted[rows], observed[rows]

@@ -23,6 +23,13 @@ from pbdn_pymc.tables.training import Extras
 BULK = 100_000
 """From this many rows x draws, a float32 kernel predicts. It agrees with float64 to about 1e-6."""
 
+FORGOTTEN_EXPOSURE = (
+    "The model was fitted with an exposure, so y needs its own. Pass exposure=, or exposure=1 if y "
+    "is for one unit each. In cross-validation, call sklearn.set_config(enable_metadata_routing="
+    "True) and model.set_fit_request(exposure=True).set_score_request(exposure=True), and pass "
+    'params={"exposure": ...}.'
+)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -36,11 +43,14 @@ class Target:
         The names of the series that were given as "y", "exposure" and so on.
     rows : int or None
         The number of training rows. Older files do not say.
+    has_exposure : bool
+        Whether y came with an exposure, which any other y must then have too.
     """
 
     labels: np.ndarray | None = None
     names: dict[str, str] = field(default_factory=dict)
     rows: int | None = None
+    has_exposure: bool = False
 
 
 @dataclass(frozen=True)
@@ -151,10 +161,16 @@ class Fit:
         y, inside = (None, {}) if y is None else self.family.unpacked(y)
         extras, labels = extras_of(n_rows, **extras | inside), self.target.labels
         if y is not None:
+            self.check_exposure(extras.get("exposure"))
             y = complete_column(y, "y", n_rows)
             y = numeric_targets(y) if labels is None else codes_among(labels, y)
         self.family.check(y, extras)
         return y, extras
+
+    def check_exposure(self, exposure: Any) -> None:
+        """Refuse to compare outcomes with a model that needs their exposure, if they have none."""
+        if self.target.has_exposure and exposure is None:
+            raise ValueError(FORGOTTEN_EXPOSURE)
 
     def typical_outputs(self, X: np.ndarray) -> Goal:
         """Describe the posterior by one network's outputs, which a small network can learn."""

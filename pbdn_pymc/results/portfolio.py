@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pbdn_pymc.numerics.coarsening import coarse
 from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.results.fit import Fit, Portfolio
 from pbdn_pymc.tables.training import Training
@@ -41,7 +42,8 @@ def with_portfolio(fit: Fit, rows: Training) -> Fit:
     order = np.lexsort([response.max(axis=1), response.argmax(axis=1)])
     if response.shape[1] == 2:
         order = np.argsort(response[:, 1], kind="stable")
-    spread = X.std(axis=0, dtype=float) * ~((X == 0) | (X == 1)).all(axis=0)
+    scale = X.std(axis=0, dtype=float)
+    spread = scale * ~((X == 0) | (X == 1)).all(axis=0)
     allowed, rng = TOLERANCE * response.std(axis=0).max(), np.random.default_rng(0)
 
     found, shares = [], []
@@ -49,9 +51,10 @@ def with_portfolio(fit: Fit, rows: Training) -> Fit:
         centre = _centre(X[band], weights[band])
         wanted = np.average(response[band], axis=0, weights=weights[band])
         away = STEPS[:, None] * spread * rng.choice([-1, 1], (len(STEPS), len(spread)))
-        given = fit.mean(np.vstack([centre + away, centre - away])).reshape(2, len(STEPS), -1)
+        pairs = coarse(np.array([centre + away, centre - away]), scale)
+        given = fit.mean(np.vstack(pairs)).reshape(2, len(STEPS), -1)
         best = np.maximum(np.abs(given.mean(axis=0) - wanted).max(axis=1), allowed).argmin()
-        pair = np.unique([centre + away[best], centre - away[best]], axis=0)
+        pair = np.unique(pairs[:, best], axis=0)
         found.append(pair)
         shares += [weights[band].sum() / len(pair)] * len(pair)
     return replace(fit, portfolio=Portfolio(np.vstack(found), np.array(shares)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from pbdn_pymc.backend.threads import on_one_thread, run_jobs
-from pbdn_pymc.numerics.rows import Scaling
+from pbdn_pymc.numerics.rows import Matrix, Scaling
 from pbdn_pymc.stacking.criteria import criteria
 from pbdn_pymc.stacking.heads import NoisyOr, pool
 from pbdn_pymc.stacking.layers import Layer, LayerInputs, forward, read_levels, row_chunks
@@ -25,6 +25,7 @@ class Builder:
 
     trainer: Trainer
     rows: Training  # its y is each row's class, counted from 0
+    typical: Matrix  # rows that set each layer's scaling, in which no class is favoured
     as_paper: bool  # whether hidden units stay unscaled, and two sides count equally
     scores_loo: bool
     seed: int
@@ -67,11 +68,11 @@ class Builder:
 
     def inputs(self, below: Sequence[Layer]) -> LayerInputs:
         """Return the standardised inputs of a new layer on top of `below`."""
-        raw = LayerInputs(self.rows.matrix, below)
+        raw, typical = LayerInputs(self.rows.matrix, below), LayerInputs(self.typical, below)
         # The rows say nothing of a constant column's weight, so the model must not see it vary.
-        scaling = Scaling.of(raw, constant=np.inf)
+        scaling = Scaling.of(typical, constant=np.inf)
         if not self.as_paper:
-            return replace(raw, scaling=scaling.tempered(raw))
+            return replace(raw, scaling=scaling.tempered(typical))
         levels = [
             np.zeros(self.rows.matrix.shape[1], bool),
             *(np.ones(each.width, bool) for each in below),

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 
@@ -65,23 +66,35 @@ class Table:
 
     def column(self, position: int) -> pd.Series:
         """Return a column under its stripped name, indexed by position."""
-        label, data = self.labels[position], self._data
-        if isinstance(data, pd.DataFrame):
-            column = data.iloc[:, position]
-            column.index = pd.RangeIndex(len(column))
-        elif isinstance(data, nw.DataFrame):
-            column = data.get_column(label).to_pandas().reset_index(drop=True)
+        if isinstance(self._data, Sequence):
+            column = pd.Series([row.get(self.labels[position]) for row in self._data])
         else:
-            column = pd.Series([row.get(label) for row in data])
-        column.name = self.names[position]
+            column = self._converted(position)
+        column.index, column.name = pd.RangeIndex(len(column)), self.names[position]
         durations = column.dtype == object and pd.api.types.infer_dtype(column) == "timedelta"
         return pd.to_timedelta(column) if durations else column
+
+    def _converted(self, position: int) -> pd.Series:
+        """Return a frame's column in a type that pandas can compute with."""
+        data, label = self._data, self.labels[position]
+        column = (
+            data.get_column(label) if isinstance(data, nw.DataFrame) else data.iloc[:, position]
+        )
+        try:
+            if isinstance(data, nw.DataFrame):
+                return column.to_pandas()
+            return pa.array(column).to_pandas() if _needs_arrow(column.dtype) else column
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"Column {self.names[position]!r} has the type {column.dtype}, which cannot be "
+                "read. Cast it to numbers or text, or leave it out."
+            ) from error
 
     def cells(self) -> Sequence[Sequence]:
         """Return each column's cells as Python objects, which is the quick way for a few rows."""
         data = self._data
         if isinstance(data, pd.DataFrame):
-            return data.to_numpy(object).T.tolist()
+            return self.to_pandas().to_numpy(object).T.tolist()
         if isinstance(data, nw.DataFrame):
             return list(zip(*data.rows(), strict=True))
         return [[row.get(label) for row in data] for label in self.labels]
@@ -101,9 +114,18 @@ class Table:
 
     def to_pandas(self) -> pd.DataFrame:
         """Return the whole table as a pandas frame."""
-        if isinstance(self._data, nw.DataFrame):
-            return self._data.to_pandas()
-        return pd.DataFrame(self._data)
+        data = self._data
+        if not isinstance(data, nw.DataFrame):
+            data = pd.DataFrame(data)
+            if not any(map(_needs_arrow, data.dtypes)):
+                return data
+        columns = {at: self._converted(at).array for at in range(self.shape[1])}
+        return pd.DataFrame(columns, getattr(data, "index", None)).set_axis(self.labels, axis=1)
+
+
+def _needs_arrow(dtype: Any) -> bool:
+    """Say whether this is an Arrow type that pandas can hold, but may have no methods for."""
+    return isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biufmM"
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:

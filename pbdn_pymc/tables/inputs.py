@@ -17,7 +17,7 @@ from pbdn_pymc.tables.basis import Basis
 from pbdn_pymc.tables.documents import read_encoder, write_encoder
 from pbdn_pymc.tables.encoding import TableEncoder, warn_of_unused
 from pbdn_pymc.tables.frames import Table
-from pbdn_pymc.tables.matrices import finite_matrix
+from pbdn_pymc.tables.matrices import checked_rows, numeric_matrix
 from pbdn_pymc.tables.roles import Role
 from pbdn_pymc.tables.unfamiliar import UnfamiliarRowWarning, described, listed
 
@@ -102,18 +102,17 @@ class Inputs:
             X = table.to_pandas()
             if self.by_name:
                 X = X.iloc[:, table.positions([name.strip() for name in self.names])]
-        elif not sources and np.ma.is_masked(X):
-            X = np.where(
-                self._wide_enough(X).mask,
-                bounds.middle if bounds and self.clips else np.nan,
-                X.data,
-            )
         elif sources and not np.ma.is_masked(X) and _holds_objects(X):
             X = pd.DataFrame(check_array(X, dtype=object, ensure_all_finite=False))
         if not sources:
-            return self._wide_enough(finite_matrix(X))
+            matrix, has_gaps = numeric_matrix(X)
+            self._wide_enough(matrix)
+            if has_gaps:  # training had none, so they take the column's middle
+                fill = bounds.middle if bounds and self.clips else np.nan
+                return checked_rows(np.where(np.isnan(matrix), fill, matrix))
+            return matrix
         if not (isinstance(X, pd.DataFrame) or np.ma.is_masked(X)):
-            X = finite_matrix(X)
+            X = numeric_matrix(X)[0]
         frame = pd.DataFrame(self._wide_enough(X.toarray() if sparse.issparse(X) else X))
         return Table(frame.set_axis(sources, axis=1))
 
@@ -184,8 +183,10 @@ def named_inputs(names: Sequence[Any]) -> Inputs:
 
 def training_table(X: Any) -> tuple[Table | Matrix, tuple[str, ...] | None]:
     """Return training rows as a table or a finite matrix, and the user's names for the columns."""
-    if np.ma.is_masked(X) and X.ndim == 2:  # masked cells need a table's gaps
-        return Table(pd.DataFrame(X, columns=TableEncoder.for_array(X.shape[1]).names)), None
-    if not (table := Table.of(X)):
-        return finite_matrix(X), None
-    return table, _text_names(table)
+    if table := Table.of(X):
+        return table, _text_names(table)
+    matrix, has_gaps = numeric_matrix(X)
+    if has_gaps:  # which only a table's encoding can fill and flag
+        names = TableEncoder.for_array(matrix.shape[1]).names
+        return Table(pd.DataFrame(matrix, columns=names, copy=False)), None
+    return matrix, None

@@ -1,4 +1,4 @@
-"""Checking that an array is a matrix of finite numbers."""
+"""Checking that an array is a matrix of finite numbers, and finding its gaps."""
 
 from typing import Any
 
@@ -9,8 +9,13 @@ from sklearn.utils import check_array
 from pbdn_pymc.numerics.rows import Matrix, chunks, dense
 
 
-def finite_matrix(X: Any) -> Matrix:
-    """Return an array or a sparse matrix as a finite matrix, without copying it if it is one."""
+def numeric_matrix(X: Any) -> tuple[Matrix, bool]:
+    """Return an array or a sparse matrix as numbers, uncopied if it can be, and if it has gaps.
+
+    A gap is NaN. None and masked cells become that.
+    """
+    if np.ma.is_masked(X):
+        X = np.where(X.mask, None if X.dtype == object else np.nan, X.data)
     try:
         matrix = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         if matrix.dtype.kind not in "biuf":  # a list that holds None, or dates
@@ -25,9 +30,7 @@ def finite_matrix(X: Any) -> Matrix:
     if sparse.issparse(matrix) and not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    if matrix.dtype.kind == "f":
-        require_finite(matrix)
-    return matrix
+    return matrix, matrix.dtype.kind == "f" and _has_gaps(matrix)
 
 
 def checked_rows(X: Any) -> np.ndarray:
@@ -35,7 +38,11 @@ def checked_rows(X: Any) -> np.ndarray:
     rows = dense(np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X)
     if rows.ndim != 2:
         raise ValueError(f"X must have shape (rows, features), but its shape is {rows.shape}.")
-    require_finite(rows)
+    if _has_gaps(rows):
+        raise ValueError(
+            "X contains NaN or a masked cell at row {}, column {}. A model reads an array as it "
+            "is, so fill the gaps, or pass a data frame.".format(*np.argwhere(np.isnan(rows))[0])
+        )
     return rows
 
 
@@ -45,17 +52,21 @@ def _as_floats(matrix: np.ndarray) -> np.ndarray:
     return matrix.astype(np.float64)
 
 
-def require_finite(matrix: Matrix) -> None:
-    for part in chunks(matrix.shape[0], 1 if sparse.issparse(matrix) else 4 * matrix.shape[1]):
+def _has_gaps(matrix: Matrix) -> bool:
+    """Say whether a matrix holds NaN. Infinity is refused, and so is NaN in a sparse matrix."""
+    found, is_sparse = False, sparse.issparse(matrix)
+    for part in chunks(matrix.shape[0], 1 if is_sparse else 4 * matrix.shape[1]):
         block = matrix[part]
-        if np.isfinite(block.data if sparse.issparse(block) else block).all():
+        if np.isfinite(block.data if is_sparse else block).all():
             continue
-        cells = sparse.coo_array(block.astype(np.float64))
-        first = np.argmin(np.isfinite(cells.data))
-        place = f"row {part.start + cells.row[first]}, column {cells.col[first]}"
-        if np.isnan(cells.data[first]):
+        cells, found = sparse.coo_array(block.astype(np.float64)), True
+        for first in np.flatnonzero(
+            ~np.isfinite(cells.data) if is_sparse else np.isinf(cells.data)
+        ):
+            place = f"row {part.start + cells.row[first]}, column {cells.col[first]}"
+            if np.isinf(cells.data[first]):
+                raise ValueError(f"X contains infinity at {place}.")
             raise ValueError(
-                f"X contains NaN or a masked cell at {place}. Fill the gaps, or fit and predict "
-                "with a pandas or polars frame, whose gaps are filled for you."
+                f"X is sparse, and contains NaN at {place}. Fill the gaps, or make it dense."
             )
-        raise ValueError(f"X contains infinity at {place}.")
+    return found

@@ -1,6 +1,7 @@
 """Reading what comes with each row: its label or target, weight, exposure and group."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -37,14 +38,24 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
 def codes_among(classes: np.ndarray, y: Any, n_rows: int | None = None) -> np.ndarray:
     """Return each label's position among a fitted model's classes, of shape (rows,)."""
     codes, seen = pd.factorize(complete_column(y, "y", n_rows))
-    positions = pd.Index(classes, tupleize_cols=False).astype(object)
-    found = positions.get_indexer(pd.Index(seen, tupleize_cols=False).astype(object))
+    found = places_among(
+        pd.Index(classes, tupleize_cols=False), pd.Index(seen, tupleize_cols=False)
+    )
     if (found < 0).any():
         raise ValueError(
             f"y holds {seen.tolist()[found.argmin()]!r}, which is not in classes_: the classes "
             f"are {classes.tolist()}."
         )
     return found[codes]
+
+
+def places_among(labels: Iterable, wanted: Iterable) -> np.ndarray:
+    """Return each wanted label's position, or -1. A member of an Enum is the same as its value."""
+    known, asked = (
+        pd.Index([v.value if isinstance(v, Enum) else v for v in each], object, tupleize_cols=False)
+        for each in (labels, wanted)
+    )
+    return known.get_indexer(asked)
 
 
 def numeric_targets(y: Any) -> np.ndarray:
@@ -193,7 +204,7 @@ def ranks_of(labels: np.ndarray, y: Any, ordered: Any) -> tuple[int, ...] | None
     order = pd.Index(list(ordered), tupleize_cols=False).astype(object)
     if not order.is_unique:
         raise ValueError(f"ordered must list each label once; got {order.tolist()}.")
-    places = order.get_indexer(pd.Index(labels, tupleize_cols=False).astype(object))
+    places = places_among(order, labels)
     if (places < 0).any():
         raise ValueError(
             f"y holds {labels.tolist()[places.argmin()]!r}, which ordered does not list."

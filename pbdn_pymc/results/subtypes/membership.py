@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pbdn_pymc.numerics.coarsening import coarse
 from pbdn_pymc.numerics.links import probability
-from pbdn_pymc.numerics.rows import Matrix, sample_of
+from pbdn_pymc.numerics.rows import Matrix, Scaling, sample_of
 from pbdn_pymc.results.subtypes.support import grouped
 from pbdn_pymc.stacking.layers import forward, inputs_of, row_chunks
 from pbdn_pymc.stacking.stack import Network, Stack
@@ -22,7 +23,7 @@ def averages(network: Network, index: int, X: Matrix, weights: np.ndarray) -> np
     Returns
     -------
     ndarray of shape (width, features)
-        In the units of X. NaN for a hyperplane whose average one row would dominate.
+        Coarse, in the units of X. NaN for a hyperplane whose average one row would dominate.
     """
     layers, r = network.layers[: index + 1], network.heads[index].r
     sums = np.zeros((len(r), X.shape[1]))
@@ -33,7 +34,8 @@ def averages(network: Network, index: int, X: Matrix, weights: np.ndarray) -> np
         sums += fires.T @ levels[0]
         mass += fires.sum(axis=0)
         largest = np.maximum(largest, fires.max(axis=0))
-    return np.where((largest > LARGEST_ROW * mass)[:, None], np.nan, sums / mass[:, None])
+    means = coarse(sums / mass[:, None], Scaling.of(X, constant=0.0).scale)
+    return np.where((largest > LARGEST_ROW * mass)[:, None], np.nan, means)
 
 
 def membership(
