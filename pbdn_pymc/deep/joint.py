@@ -50,8 +50,10 @@ LEAST_WARM_UP, MOST_WARM_UP, WARM_UP_BUDGET = 12, (8, 300), 150_000
 """Warm-up takes at most budget / rows trajectories, but within these limits."""
 
 START_ROWS = 5000
-START_INPUTS = 1000
-"""A likelihood's first values come from a linear model on at most so many rows and inputs."""
+"""A likelihood's first values come from at most this many rows."""
+
+LINEAR_INPUTS = 1000
+"""A rough linear model reads at most this many of the network's inputs."""
 
 MOST_TRAJECTORIES = 64
 """The search for effective draws ends at this many trajectories for each draw."""
@@ -187,7 +189,8 @@ def sample_joint(
         shrunk=form.count if form.constants else 0,
         **cast(Basis, inputs.basis).shape,
     )
-    start = on_one_thread(_start, inputs, family, terms, rows)
+    some = rows.at(sample_of(n_rows, START_ROWS))
+    start = on_one_thread(lambda: family.start(linear_rows(inputs, family, terms, some)))
     joint = Joint(architecture, inputs, family, terms, rows, tune, start)
     shards = _shards(rows, architecture)
     chains = max(chains or (CHAINS if n_rows < LONG_ROWS else LONG_CHAINS), len(shards))
@@ -239,12 +242,12 @@ def _as_read(inputs: Inputs, family: Family, terms: Terms, rows: Training, dtype
     return family.as_sampled(replace(rows, matrix=expanded, extras=extras | {"terms": functions}))
 
 
-def _start(inputs: Inputs, family: Family, terms: Terms, rows: Training) -> Point:
-    """Return the family's first values, from a sample of the rows as a linear model reads them."""
-    some = _as_read(inputs, family, terms, rows.at(sample_of(len(rows.y), START_ROWS)), "float64")
-    numbers = some.matrix.shape[1] - len(cast(Basis, inputs.basis).lookup_levels)
-    matrix = np.hstack([some.matrix[:, : min(numbers, START_INPUTS)], some.extras["terms"]])
-    return family.start(replace(some, matrix=matrix))
+def linear_rows(inputs: Inputs, family: Family, terms: Terms, rows: Training) -> Training:
+    """Return the rows with the network's numeric inputs and the terms, for a linear model."""
+    rows = _as_read(inputs, family, terms, rows, "float64")
+    numbers = rows.matrix.shape[1] - len(cast(Basis, inputs.basis).lookup_levels)
+    matrix = np.hstack([rows.matrix[:, : min(numbers, LINEAR_INPUTS)], rows.extras["terms"]])
+    return replace(rows, matrix=matrix)
 
 
 def _report(advance: Callable[[str], None] | None, label: str) -> None:

@@ -24,6 +24,7 @@ from pbdn_pymc.numerics.weights import Weights
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
 from pbdn_pymc.outcomes.family import Family
 from pbdn_pymc.outcomes.normal import Normal
+from pbdn_pymc.results.collapse import check_not_collapsed
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.results.fit_warnings import effective_draws_of, joint_statistics
 from pbdn_pymc.results.portfolio import with_portfolio
@@ -85,6 +86,7 @@ def fit_causal(
         terms = _terms(fitted, rows, arms, target.labels)
         fit = Fit(inputs, family, Weights(), replace(target, labels=None, names=names), terms)
         fit = with_portfolio(sampled(fit, rows, seed=seed, **shared, **chains), rows)
+    check_not_collapsed(fit, rows)
 
     some = rows.at(sample_of(len(rows.y), 2000))
     unmatched = float(

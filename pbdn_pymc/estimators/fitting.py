@@ -5,12 +5,14 @@ A loaded model predicts without this module, which is slow to import.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pbdn_pymc.backend.threads import on_one_thread
 from pbdn_pymc.deep.draws import NetworkDraws
+from pbdn_pymc.estimators.choosing import rival_predicts_better
 from pbdn_pymc.estimators.plan import Plan, checked_sampling
 from pbdn_pymc.estimators.preparing import Prepared
 from pbdn_pymc.estimators.progress import progress
@@ -19,8 +21,11 @@ from pbdn_pymc.estimators.stages import Stages
 from pbdn_pymc.numerics.rows import Matrix, dense, probe_rows, sample_of
 from pbdn_pymc.options import seed_from
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.flexible import Flexible
 from pbdn_pymc.outcomes.monotone import monotone_terms
+from pbdn_pymc.outcomes.normal import Normal
 from pbdn_pymc.outcomes.ordered import Ordered
+from pbdn_pymc.results.collapse import check_not_collapsed, collapsed_on
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.fit_warnings import (
     chain_statistics,
@@ -93,8 +98,7 @@ def fit_pbdn(
             inputs = replace(inputs, average=stages.network.layers[0].scaling.mean)
             fit = Fit(inputs, family, stages.weights, target, terms)
             if plan.refines:
-                options = {"n_jobs": plan.n_jobs, **checked_sampling(plan)}
-                fit = sampled(fit, rows, depth=stages.depth, seed=seed, advance=advance, **options)
+                fit = _refined(plan, fit, rows, depth=stages.depth, seed=seed, advance=advance)
                 advance("Projecting onto the small network")
                 stages = on_one_thread(_projected, plan, fit, stages, rows, classed, rng)
             advance("Checking the fit")
@@ -143,6 +147,20 @@ def _built(
     validates = plan.inference != "gibbs" and plan.procedure == "default"
     search = Search(plan.criterion, plan.depth, plan.max_depth)
     return search.grow(start, (Validated(builder) if validates else builder).deepen)
+
+
+def _refined(plan: Plan, fit: Fit, rows: Training, **options: Any) -> Fit:
+    """Sample the joint network, and again under the normal likelihood if "auto" prefers that."""
+    options["n_jobs"], chains = plan.n_jobs, checked_sampling(plan)
+    fit = sampled(fit, rows, **options, **chains)
+    if plan.likelihood is not None:
+        check_not_collapsed(fit, rows)
+    if plan.likelihood == "auto" and isinstance(fit.family, Flexible):
+        normal = Normal.of(rows.y, {})
+        if rival_predicts_better(fit, normal, rows, **options):
+            other = sampled(replace(fit, family=normal), rows, **options, **chains)
+            return other if collapsed_on(other, rows) is None else fit
+    return fit
 
 
 def _projected(

@@ -56,6 +56,7 @@ class Plan:
     progressbar: bool | str
     random_state: Any
     monotonic_cst: Any = None
+    likelihood: str | None = None
     classifies: bool = False
     refine: bool | str = "auto"
     inference: str = "gibbs"

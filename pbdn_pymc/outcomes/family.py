@@ -92,6 +92,10 @@ class Family:
         """Whether an outcome is never below 0."""
         return self.least >= 0
 
+    def has_mass(self, y: np.ndarray) -> np.ndarray:
+        """Mark the common outcomes that have a probability, and not a density."""
+        return (y == self.least) | self.is_discrete
+
     def start(self, rows: Training) -> dict[str, np.ndarray]:
         """Return good first values of any free variables, given rows of the network's inputs."""
         return {}

@@ -83,6 +83,9 @@ class Flexible(Family):
     def is_positive(self) -> bool:
         return self.floor >= 0
 
+    def has_mass(self, y: np.ndarray) -> np.ndarray:
+        return np.ones(len(y), bool)
+
     def values(self, free: Own, maths: Any = np) -> Own:
         own = super().values(free, maths)
         widths = maths.exp(self.prior_mean + own["knots"] @ self.prior_root)

@@ -40,18 +40,23 @@ class Segments(NamedTuple):
     is_mass: np.ndarray
 
 
+def common_values(y: np.ndarray) -> np.ndarray:
+    """Return the values that many of the outcomes (rows,) share, in rising order."""
+    distinct, counts = np.unique(y, return_counts=True)
+    return distinct[counts >= min(max(COMMON_SHARE * len(y), WINDOW), len(y))]
+
+
 def segments_of(y: np.ndarray, is_whole: bool) -> Segments:
     """Return the segments of some outcomes (rows,)."""
-    distinct, counts = np.unique(y, return_counts=True)
-    common = distinct[(counts >= max(COMMON_SHARE * len(y), WINDOW)) | (len(distinct) == 1)]
+    common, least, greatest = common_values(y), y.min(), y.max()
     tails = TAIL_SHARES[TAIL_SHARES * len(y) >= WINDOW - 1]
     ranges = int(np.clip(len(y) // WINDOW, 2, RANGES))
     cuts, half = quantiles(y, [*np.arange(1, ranges) / ranges, *tails, *1 - tails]), is_whole / 2
     cuts = np.floor(cuts) + half if is_whole else cuts
-    cuts = cuts[(cuts > distinct[0]) & (cuts < distinct[-1])]
+    cuts = cuts[(cuts > least) & (cuts < greatest)]
     edges = np.unique([*cuts, *common - half, *common + half])
     if not len(edges):  # a few rows, whose median is one of their two ends
-        middle = (distinct[0] + distinct[-1]) / 2
+        middle = (least + greatest) / 2
         edges = np.array([np.floor(middle) + half if is_whole else middle])
 
     # An outer range goes on for ever. Its nominal end gives it the mean of the rows that it holds.

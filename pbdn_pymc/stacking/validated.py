@@ -7,6 +7,7 @@ each without a fold of the rows. The folds set each layer's confidence, and scor
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from pbdn_pymc.stacking.optimised import SGDTrainer
 from pbdn_pymc.stacking.search import HELD_OUT
 from pbdn_pymc.stacking.stack import Stack
 from pbdn_pymc.stacking.trainer import Task
-from pbdn_pymc.tables.holdout import held_out
+from pbdn_pymc.tables import holdout
 
 FOLDS = 5
 """The number of folds. The last is never held out, so that every class is trained on."""
@@ -85,15 +86,14 @@ class Validated:
     def _folds(self, position: int) -> list[np.ndarray]:
         """Return a mask for each fold that is held out. A tiny table may have none."""
         groups, y, rng = self._rows.groups, self._rows.y, self._sides.rng(position)
-        shares = [1 / remaining for remaining in range(FOLDS, 1, -1)]
-        enough = np.clip(ENOUGH_CELLS // self._rows.matrix.shape[1], *ENOUGH_ROWS)
-        folds, left = [], np.ones(len(y), bool)
-        for share in [min(SPARED_SHARE, SPARED_ROWS / len(y))] if self._is_long else shares:
-            if np.count_nonzero(~left) < enough:
-                folds.append(np.zeros_like(left))
-                folds[-1][left] = held_out(groups[left], share, rng, y[left])
-                left &= ~folds[-1]
-        return [fold for fold in folds if fold.any()]
+        if self._is_long:
+            found = [holdout.held_out(groups, min(SPARED_SHARE, SPARED_ROWS / len(y)), rng, y)]
+        else:
+            enough, found = np.clip(ENOUGH_CELLS // self._rows.matrix.shape[1], *ENOUGH_ROWS), []
+            for fold in islice(holdout.folds(groups, FOLDS, rng, y), FOLDS - 1):
+                if np.sum(found) < enough:
+                    found.append(fold)
+        return [fold for fold in found if fold.any()]
 
     def _fit(
         self,

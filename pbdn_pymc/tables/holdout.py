@@ -1,5 +1,7 @@
 """The one way to hold rows out of a fit."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 
@@ -37,3 +39,18 @@ def held_out(
     for absent in np.setdiff1d(strata, strata[~held[codes]]):
         held[codes[np.argmax(strata == absent)]] = False
     return held[codes]
+
+
+def folds(
+    groups: np.ndarray, count: int, rng: np.random.Generator, strata: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
+    """Yield a mask (rows,) for each of `count` folds of whole groups. See `held_out`."""
+    left = np.ones(len(groups), bool)
+    for remaining in range(count, 1, -1):
+        fold = np.zeros_like(left)
+        fold[left] = held_out(
+            groups[left], 1 / remaining, rng, None if strata is None else strata[left]
+        )
+        left &= ~fold
+        yield fold
+    yield left
