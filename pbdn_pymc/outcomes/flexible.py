@@ -27,6 +27,10 @@ FAR = 1e4
 FINE_RANGE = 100
 """In a range of more whole numbers than this, the density at one of them is its probability."""
 
+EXACT_STEPS = 24
+"""The mean of whole numbers rounds this many of them, about the median, and treats g as unrounded
+beyond. That changes it by hundredths of a unit, or by up to a half where there is no noise."""
+
 
 @dataclass(frozen=True)
 class Flexible(Family):
@@ -175,10 +179,15 @@ class Flexible(Family):
     def _pieces(self, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return g as lines: where each begins, its intercept and its slope, all (draws, pieces).
 
-        A segment that holds one whole number is flat at it. A longer range is taken as unrounded,
-        which changes its mean by a small part of one unit.
+        A piece that holds one whole number is flat at it.
         """
-        lengths, middles = np.diff(self.edges), (self.edges[1:] + self.edges[:-1]) / 2
+        edges, median = self.edges, np.searchsorted(self.shares.cumsum(), 0.5)
+        if self.is_whole and edges[median + 1] - edges[median] <= FINE_RANGE:
+            steps = max(edges[median] - EXACT_STEPS // 2, self.floor - 0.5) + np.arange(EXACT_STEPS)
+            edges = np.unique(np.append(edges, steps).clip(self.floor - 0.5, self.ceiling + 0.5))
+            segment, along = positions_in(self.edges, edges)
+            knots = knots[:, segment] + along * np.diff(knots)[:, segment]
+        lengths, middles = np.diff(edges), (edges[1:] + edges[:-1]) / 2
         is_flat = lengths <= self.is_whole
         is_flat[0] &= middles[0] <= self.floor
         is_flat[-1] &= middles[-1] >= self.ceiling

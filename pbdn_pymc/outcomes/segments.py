@@ -61,8 +61,9 @@ def segments_of(y: np.ndarray, is_whole: bool) -> Segments:
 
     # An outer range goes on for ever. Its nominal end gives it the mean of the rows that it holds.
     below, above = edges[0] - y[y < edges[0]], y[y > edges[-1]] - edges[-1]
+    rounded = np.ceil if is_whole else float
     outer = [
-        edge + sign * coarse_size(2 * beyond.mean(), steps=2)
+        edge + sign * rounded(coarse_size(2 * beyond.mean(), steps=2))
         for edge, sign, beyond in ((edges[0], -1, below), (edges[-1], 1, above))
         if len(beyond)
     ]

@@ -46,7 +46,7 @@ def test_a_bad_option_is_named(options, message):
 @pytest.mark.parametrize(
     ("name", "inputs", "y", "message"),
     [
-        ("ANRRegressor", np.where(X > 1, np.nan, X), Y, "X contains NaN or a masked cell at row"),
+        ("ANRRegressor", np.where(X > 1, np.inf, X), Y, "X contains infinity at row"),
         ("ANRRegressor", X, ["a"] * 40, "needs numbers in y"),
         ("ANRClassifier", X, X[:, 0], "y is continuous"),
         ("ANRClassifier", X, Y * 0, "only one class"),

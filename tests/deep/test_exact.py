@@ -185,12 +185,14 @@ def test_float32_does_not_shift_the_energy_of_100_000_rows():
         return architecture.forward(weights, rows, softplus, np.concatenate).T
 
     y = exact(state) + 0.3 * rng.normal(size=(len(rows), 1))
-    likelihood = Likelihood(lambda f: -((y - f) ** 2).sum() / 0.18, lambda f: (y - f) / 0.09)
+    likelihood = Likelihood(
+        lambda f, _: -((y - f) ** 2).sum() / 0.18, lambda f, _: (y - f).ravel() / 0.09
+    )
     move.evaluate(state)
     tuning, errors, fits = Tuning(step=0.003), [], []
     for _ in range(5):
         state, _ = move.run(state, likelihood, tuning, 5, rng)
-        fits.append(likelihood.value(exact(state)))
-        errors.append(likelihood.value(move.outputs) - fits[-1])
+        fits.append(likelihood.value(exact(state), None))
+        errors.append(likelihood.value(move.outputs, None) - fits[-1])
     assert np.ptp(fits) > 0.1
     assert np.ptp(errors) < 0.005

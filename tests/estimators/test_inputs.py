@@ -4,10 +4,12 @@ import warnings
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 
 from pbdn_pymc.estimators.base import Estimator
 from pbdn_pymc.estimators.preparing import prepare
@@ -60,20 +62,47 @@ def test_sparse_input_becomes_csr_and_arrays_get_names():
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, np.ndarray.tolist])
-@pytest.mark.parametrize(
-    ("value", "word"), [(np.nan, "NaN or a masked cell"), (-np.inf, "infinity")]
-)
-def test_a_non_finite_cell_is_located(container, value, word):
+def test_an_infinite_cell_is_located(container):
     X = np.ones((5, 3))
-    X[3, 2] = value
-    with pytest.raises(ValueError, match=f"{word} at row 3, column 2"):
+    X[3, 2] = -np.inf
+    with pytest.raises(ValueError, match="infinity at row 3, column 2"):
         Reader().fit(container(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.float32, np.ndarray.tolist])
+def test_nan_in_an_array_is_a_gap_as_in_a_frame(container):
+    whole = np.random.default_rng(0).integers(100, size=(60, 2)).astype(float)
+    X = np.where(np.arange(60)[:, None] < [10, 0], np.nan, whole)
+    for training in (X, whole):
+        reader, framed = Reader().fit(container(training)), Reader().fit(pd.DataFrame(training))
+        assert_array_equal(reader.matrix_, framed.matrix_)
+        assert_array_equal(reader._read(container(X)), framed._read(pd.DataFrame(X)))
+    assert get_tags(reader).input_tags.allow_nan
+
+
+TEXTS = np.random.default_rng(0).choice(["a", "b", None], 60).tolist()
+
+
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.large_string()], ids=str)
+def test_arrow_text_in_pandas_is_read_as_plain_text(kind):
+    plain = pd.DataFrame({"x": np.arange(60.0), "g": TEXTS})
+    arrow = plain.assign(g=pd.arrays.ArrowExtensionArray(pa.array(TEXTS, kind)))
+    reader = Reader().fit(arrow)
+    assert_array_equal(reader.matrix_, Reader().fit(plain).matrix_)
+    for rows in (slice(3), slice(None)):
+        assert_array_equal(reader._read(arrow[rows]), reader._read(plain[rows]))
+
+
+def test_a_type_that_cannot_be_read_is_named_with_its_column():
+    X = pl.DataFrame({"x": np.arange(60.0), "big": pl.Series(range(60), dtype=pl.Int128)})
+    with pytest.raises(ValueError, match="Column 'big' has the type Int128"):
+        Reader().fit(X, np.arange(60) % 2)
 
 
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        ([[1.0, None], [2.0, 3.0]], "NaN or a masked cell at row 0, column 1"),
+        (sparse.csr_array([[1.0, np.nan], [2.0, 3.0]]), "sparse, .* NaN at row 0, column 1"),
         (FRAME.to_numpy(), "holds text"),
         (FRAME[:0], "empty"),
         (FRAME.assign(age=[1, np.inf, 2, 3]), "position 1, column 'age' holds 'infinity'"),

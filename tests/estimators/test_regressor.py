@@ -1,6 +1,9 @@
 """`PBDNRegressor` on data whose truth is known."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -183,12 +186,88 @@ def test_bad_input_is_refused_with_its_cause(likelihood, given, message):
 BRIEF = {"depth": 1, "draws": 20, "tune": 30, "random_state": 0}
 
 
-def test_only_auto_censors_and_it_says_so():
+def test_auto_keeps_a_floor_that_the_normal_likelihood_does_not():
     y = np.maximum(1 + X[:, 0] + np.random.default_rng(6).normal(size=300), 0)
     chosen, named = (pb.PBDNRegressor(name, **BRIEF).fit(X, y) for name in ("auto", "normal"))
-    assert (chosen.likelihood_, named.likelihood_) == ("censored_normal", "normal")
-    assert "censored_normal" in str(chosen.summary())
+    assert (chosen.likelihood_, named.likelihood_) == ("flexible", "normal")
+    assert "flexible" in str(chosen.summary())
     assert chosen.compact().predict(3 * NEW).min() >= 0 > named.predict_interval(NEW).min()
+
+
+STARS = np.round(5.4 + 0.5 * X[:, 0] + 1.5 * np.random.default_rng(1).normal(size=300)).clip(1, 5)
+
+
+def test_ratings_are_predicted_within_their_scale_with_whole_quantiles():
+    model = pb.PBDNRegressor(**BRIEF).fit(X, STARS)
+    assert model.predict(X).mean() == pytest.approx(STARS.mean(), abs=2 * stats.sem(STARS))
+    for each in (model, model.compact()):
+        assert 1 <= each.predict(30 * NEW).min() < each.predict(30 * NEW).max() <= 5
+    assert set(model.predict_quantiles(NEW, [0.01, 0.1, 0.9]).ravel()) == {1, 2, 3, 4, 5}
+    chances = np.exp([model.log_density(NEW[:9], np.full(9, each)) for each in range(1, 6)])
+    assert_allclose(chances.sum(axis=0), 1)
+    assert_allclose(np.arange(1, 6) @ chances, model.predict(NEW[:9]))
+
+
+@pytest.mark.slow
+def test_the_flexible_likelihood_is_declared_in_pymc():
+    model = pb.PBDNRegressor("flexible", **BRIEF).fit(X, STARS)
+    idata, declared = model.posterior(X, STARS), model.pymc_model(X, STARS)
+    found = declared.compile_logp(declared["y"], mode="FAST_COMPILE")(declared.initial_point())
+    assert found == pytest.approx(idata["log_likelihood"]["y"][-1, -1].sum().item(), rel=1e-5)
+    assert set(np.unique(idata["posterior_predictive"]["y"])) == {1, 2, 3, 4, 5}
+    whole = pb.pbdn_model(X, STARS, likelihood="flexible", widths=[3])
+    gradient = whole.compile_dlogp(mode="FAST_COMPILE")(whole.initial_point())
+    assert np.isfinite(gradient).all() and {"sigma", "knots"} < set(whole.named_vars)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")
+@pytest.mark.parametrize("likelihood", ["skewed", "student_t"])
+def test_a_continuous_likelihood_that_collapses_on_ties_is_refused(likelihood):
+    model = pb.PBDNRegressor(likelihood, **BRIEF)
+    with pytest.raises(
+        ValueError, match='collapsed on the value 5, which 7.% .* likelihood="flexible"'
+    ):
+        model.fit(X, STARS)
+    assert not hasattr(model, "fit_")
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")
+@pytest.mark.parametrize(
+    ("likelihood", "y"),
+    [
+        ("student_t", (2 * bend(X) + RNG.normal(size=300)).round() + 500 * (np.arange(300) < 9)),
+        ("normal", np.maximum(X[:, 0], 0)),
+        ("normal", STARS),
+        ("gamma", STARS),
+    ],
+    ids=["rounded with outliers", "no noise", "normal ratings", "gamma ratings"],
+)
+def test_ties_that_do_no_harm_are_not_taken_for_a_collapse(likelihood, y):
+    predicted = pb.PBDNRegressor(likelihood, **BRIEF).fit(X, y).predict(X)
+    assert np.mean(predicted[9:]) == pytest.approx(np.mean(y[9:]), abs=0.3)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_whatever_is_given_y_asks_for_a_forgotten_exposure(named, tmp_path):
+    years = np.random.default_rng(8).uniform(50, 500, 300)
+    y, exposure = RNG.poisson(years / 10), pd.Series(years, name="years" if named else None)
+    pb.save(pb.PBDNRegressor("poisson", **BRIEF).fit(X, y, exposure=exposure), tmp_path / "m.nc")
+    model = pb.load(tmp_path / "m.nc")
+    plots = [partial(plot, model) for plot in (pb.plots.report, pb.plots.predictions)]
+    methods = [
+        model.score,
+        model.compact().score,
+        model.log_density,
+        model.posterior,
+        model.pymc_model,
+    ]
+    for call in (*methods, *plots):
+        with pytest.raises(ValueError, match=r"with an exposure.*set_score_request\(exposure=True"):
+            call(X, y)
+    assert model.score(X, y, exposure=years) > 0.8
+    assert model.predict(X).mean() == pytest.approx(0.1, rel=0.05)
 
 
 def test_the_largest_counts_are_predicted():

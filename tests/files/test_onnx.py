@@ -112,21 +112,21 @@ ROWS = awkward_rows().assign(
 TIMES = [0.0, 0.4, 2.0, 30.0]
 
 
-def made_up(likelihood, constraints=None, terms=None, compact=False):
+def made_up(likelihood, constraints=None, terms=None, compact=False, rounded=np.array):
     """Return an estimator with random weights, which saves the time of a fit."""
     rng, inputs = np.random.default_rng(0), Inputs(ENCODER, tuple(TRAINING))
     count = {"bernoulli": 2, "categorical": 3, "ordered": 4}.get(likelihood)
-    y = np.arange(99) % count if count else rng.gamma(2.0, size=99)
+    y = np.arange(99) % count if count else rounded(rng.gamma(2.0, size=99))
     family = FAMILIES[likelihood].of(y, {"event": np.ones(99)})
     kind = pb.PBDNClassifier if count else pb.PBDNRegressor
     model = (pb.PBDNCausal if terms else pb.PBDNSurvival if likelihood == "survival" else kind)()
-    terms = terms or monotone_terms(constraints or {}, inputs, FEATURES)
+    terms = terms or monotone_terms(constraints or {}, inputs, FEATURES).under(family)
     outputs, visible = family.outputs + terms.form.count, terms.visible(FEATURES)
-    own = [*family.parameters.values(), *terms.form.constants]
-    free = {each.free: rng.normal(each.start, 0.7, (2, 15)) for each in own}
+    own = terms.form.parameters(family)
+    free = {each.free: rng.normal(each.start, 0.7, (2, 15, *np.shape(each.start))) for each in own}
     if compact:
         layer = Layer(Scaling.of(visible), rng.normal(0, 0.1, (5, 1 + visible.shape[1])))
-        typical = {name: each.mean() for name, each in free.items()}
+        typical = {name: each.mean(axis=(0, 1)) for name, each in free.items()}
         weights = Network(
             (layer,), (Mimic(rng.normal(size=(5, outputs)), rng.normal(size=outputs), typical),)
         )
@@ -243,9 +243,28 @@ def test_a_wrong_option_is_refused(likelihood, options, tmp_path):
         pb.to_onnx(made_up(likelihood), tmp_path / "model.onnx", **options)
 
 
-@pytest.mark.parametrize("likelihood", [n for n, k in FAMILIES.items() if issubclass(k, Quantity)])
+@pytest.mark.parametrize(
+    "likelihood", ["flexible", *(n for n, k in FAMILIES.items() if issubclass(k, Quantity))]
+)
 @pytest.mark.parametrize("constraints", [None, {"width": 1}])
 def test_a_quantity_gives_the_interval_of_a_new_outcome(likelihood, constraints, tmp_path):
     model = made_up(likelihood, constraints)
     found = served(model, tmp_path, prob=0.8)
     assert_close(ends(found, "outcome"), model.predict_interval(ROWS, prob=0.8))
+
+
+@pytest.mark.parametrize("rounded", [np.round, lambda y: y.clip(1.1, 4.3)], ids=["whole", "capped"])
+def test_point_masses_are_served(rounded, tmp_path):
+    model = made_up("flexible", rounded=rounded)
+    found = served(model, tmp_path)
+    assert_close(found["prediction"], model.predict(ROWS))
+    assert_close(ends(found, "outcome"), model.predict_interval(ROWS))
+
+
+@pytest.mark.parametrize("trained_with_gaps", [False, True])
+def test_an_array_with_gaps_is_one_input(trained_with_gaps, tmp_path):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    gappy = np.where(X > 1, np.nan, X)
+    model = pb.ANRRegressor(gamma=0.01, weight_scale=1.0, epochs=5, random_state=0)
+    model.fit(gappy if trained_with_gaps else X, X.sum(axis=1))
+    assert_served_alike(model, gappy, tmp_path / "model.onnx")

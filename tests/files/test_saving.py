@@ -212,6 +212,19 @@ def test_only_fitted_estimators_of_ours_are_saved(path):
         pb.save(pb.ANRRegressor(), path)
     with pytest.raises(TypeError, match="got LogisticRegression"):
         pb.save(LogisticRegression(), path)
-    with pytest.raises(TypeError, match="cannot hold a Colour"):
-        round_trip(enum.Enum("Colour", "RED").RED, path)
+    with pytest.raises(TypeError, match="cannot hold a set"):
+        round_trip({1}, path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("kind", [enum.Enum, enum.StrEnum, enum.IntEnum])
+def test_enum_labels_are_saved_as_their_values(kind, path):
+    low, high = kind("Grade", ["low", "high"])
+    X = np.random.default_rng(0).normal(size=(80, 1))
+    y = [high if each > 0 else low for each in X[:, 0]]
+    options = {"gamma": 0.01, "weight_scale": 1.0, "epochs": 5, "class_weight": {low: 2, high: 1}}
+    model = pb.ANRClassifier(**options, random_state=0).fit(X, y)
+    loaded = saved_again(model, path)
+    assert loaded.predict(X).tolist() == [type(low)(v).value for v in model.predict(X)]
+    assert loaded.class_weight == {low.value: 2, high.value: 1}
+    assert "error rate" in pb.plots.report(loaded, X, y)

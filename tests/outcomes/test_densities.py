@@ -76,22 +76,17 @@ def test_concordance_counts_pairs_with_ties():
 
 
 @pytest.mark.parametrize(
-    ("name", "exposed", "outcome"),
+    ("name", "outcome"),
     [
-        ("normal", False, lambda x, rng: rng.normal(x)),
-        ("normal", False, lambda x, rng: rng.normal(x, np.exp(x / 2))),
-        ("skewed", False, lambda x, rng: x - rng.lognormal(0 * x)),
-        ("censored_normal", False, lambda x, rng: rng.normal(x + 0.5).clip(0)),
-        ("censored_skewed", False, lambda x, rng: rng.lognormal(x / 2)),
-        ("negative_binomial", True, lambda x, rng: rng.poisson(np.exp(x))),
-        ("negative_binomial", True, lambda x, rng: rng.poisson(np.exp(x / 2 + 8))),
-        ("gamma", True, lambda x, rng: rng.gamma(2, np.exp(x))),
-        ("tweedie", True, lambda x, rng: rng.gamma(rng.poisson(np.exp(x)))),
-        ("tweedie", True, lambda x, rng: rng.gamma(2 * rng.poisson(np.exp(x)), 500).round()),
+        ("negative_binomial", lambda x, rng: rng.poisson(np.exp(x))),
+        ("negative_binomial", lambda x, rng: rng.poisson(np.exp(x / 2 + 8))),
+        ("gamma", lambda x, rng: rng.gamma(2, np.exp(x))),
+        ("tweedie", lambda x, rng: rng.gamma(rng.poisson(np.exp(x)))),
+        ("tweedie", lambda x, rng: rng.gamma(2 * rng.poisson(np.exp(x)), 500).round()),
     ],
 )
-def test_the_likelihood_that_auto_chooses(name, exposed, outcome):
+def test_the_likelihood_that_auto_chooses_with_an_exposure(name, outcome):
     rng, ones = np.random.default_rng(0), np.ones(600)
-    X, extras = rng.normal(size=(600, 2)), {"exposure": ones} if exposed else {}
+    X, extras = rng.normal(size=(600, 2)), {"exposure": ones}
     y = outcome(X[:, 0], rng).astype(float)
     assert family_for(Training(X, y, ones, np.arange(600), extras)).name == name

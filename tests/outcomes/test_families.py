@@ -30,6 +30,9 @@ def learned(kind, rng):
         extras = {"event": np.ones(ROWS), "entry": extras["entry"] / 2}
         many = {name: np.tile(values, 5) for name, values in extras.items()}
         return kind.of(rng.uniform(1, 7, 5 * ROWS), many), np.arange(ROWS) % 7 + 1, extras
+    if kind.name == "flexible":  # test_flexible.py has whole numbers, and the other segments
+        y = rng.lognormal(size=10 * ROWS).clip(0.4)
+        return kind.of(y, extras), y[:ROWS], extras
     if kind.name == "ordered":
         return kind(ranks=(3, 0, 4, 1, 2)), np.arange(ROWS) % 5, extras
     for y in (np.arange(ROWS) % 7, np.arange(ROWS) % 7 + 1, np.arange(ROWS) % 2):
@@ -43,7 +46,10 @@ class Declared:
     """A family's PyMC distribution at the outputs `f` (outputs, rows)."""
 
     def __init__(self, family, f, extras):
-        own = {name: pt.dscalar(name) for name in family.parameters}
+        own = {
+            name: pt.tensor(name, shape=np.shape(each.start))
+            for name, each in family.parameters.items()
+        }
         variable = family.distribution(pt.as_tensor(f), own, extras)
         y = variable.type(name="y")
         compiled = partial(pytensor.function, mode=STABLE, on_unused_input="ignore")
@@ -59,7 +65,7 @@ class Declared:
 
 def as_draws(f, own, count):
     """Return the outputs and the own variables as `count` equal posterior draws."""
-    return f[:, None].repeat(count, 1), {name: np.full((count, 1), v) for name, v in own.items()}
+    return f[:, None].repeat(count, 1), {name: np.tile(v, (count, 1)) for name, v in own.items()}
 
 
 def assert_same_density(ours, theirs):

@@ -37,6 +37,7 @@ NOISE = rng.normal(size=N) * np.exp(0.4 * (X["free"].fillna(0) - X["up"]).to_num
 Y, COUNTS = F + NOISE, rng.poisson(np.exp(F))
 OUTCOMES = {
     "normal": Y,
+    "flexible": np.exp(Y).clip(0.5, 4),
     "skewed": F + np.exp(2 * NOISE.clip(-1, 1)),
     "censored_skewed": Y.clip(0),
     "negative_binomial": COUNTS,
@@ -181,3 +182,29 @@ def test_an_ordered_category_goes_by_its_declared_order():
 def test_a_constraint_that_cannot_be_kept_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         pb.PBDNClassifier(**{"monotonic_cst": SIGNS} | options).fit(X, OUTCOMES["ordered"])
+
+
+@pytest.mark.slow
+def test_a_column_that_is_mostly_zero_keeps_its_curve():
+    rng = np.random.default_rng(0)
+    late = np.where(rng.random(1500) < 0.15, np.ceil(rng.lognormal(2.5, 1.2, 1500)), 0)
+    y = (
+        rng.logistic(size=1500) < 3 * np.minimum(late, 5) / 5 - 2.5
+    )  # the chance is 0.62 from 5 days
+    model = pb.PBDNClassifier(monotonic_cst=[1, 0], depth=1, random_state=0)
+    model.fit(np.column_stack([late, rng.normal(size=1500)]), y)
+    # About 60 rows lie near 10 days, so their share has a standard error of 0.06.
+    assert model.predict_proba([[10, 0]])[0, 1] == pytest.approx(0.62, abs=0.17)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("likelihood", ["normal", "auto"])
+def test_intervals_follow_noise_that_grows_with_a_constrained_column(likelihood):
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0, 1, (6000, 2))
+    y = rows[:, 0] + 3 * rows[:, 1] + (0.1 + rows[:, 0]) * rng.normal(size=6000)
+    model = pb.PBDNRegressor(likelihood, monotonic_cst=[1, 0], depth=1, random_state=0)
+    low, high = model.fit(rows[:1000], y[:1000]).predict_interval(rows[1000:]).T
+    inside = pd.Series((low <= y[1000:]) & (y[1000:] <= high)).groupby(rows[1000:, 0] // 0.2).mean()
+    # A fifth has 200 training rows and 1,000 new ones, which makes a standard error of 0.02.
+    assert_allclose(inside, 0.9, atol=0.06)

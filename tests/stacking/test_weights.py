@@ -90,3 +90,15 @@ def test_a_sample_keeps_rare_classes_and_the_proportions_of_common_ones():
     kept = sample.matrix[:, 0]
     assert len(set(kept)) == len(kept)
     assert_array_equal([sample.y, sample.weights, sample.groups], [y[kept], kept / 10, kept])
+
+
+@pytest.mark.slow
+def test_the_sample_that_favours_a_rare_class_does_not_show():
+    rng = np.random.default_rng(0)
+    y = (rng.random(4000) < 0.02).astype(int)
+    X = rng.normal(size=(4000, 3)) + np.outer(y, [2.0, 0, 0])
+    model = pb.PBDNClassifier(depth=1, random_state=0).fit(X, y)
+    predicted = model.idata(X=X, y=y)["posterior_predictive"]["y"].mean().item()
+    assert predicted == pytest.approx(y.mean(), abs=3 * np.sqrt(0.02 / 800))  # 800 rows are sampled
+    assert np.abs(model.fit_.inputs.average - X.mean(axis=0)).max() < 1 / 32
+    assert model.subtypes().loc[0, "description"].iloc[0] == "(like the average row)"

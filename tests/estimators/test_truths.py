@@ -1,0 +1,36 @@
+"""A part of the benchmark of known truths: each outcome once, and each shape of column twice."""
+
+import numpy as np
+import pytest
+
+import pbdn_pymc as pb
+from models.benchmarks.truths import COLUMNS, OUTCOMES, cases, checked
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+
+PAIRS = list(zip(OUTCOMES, [*COLUMNS, *COLUMNS], strict=True))
+CASES = [case for case in cases(seed=0) if (case.outcome, case.columns) in PAIRS]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: ", ".join(case[:3]))
+def test_the_default_regressor_finds_the_truth(case):
+    found = checked(case, rows=600)
+    assert abs(found["total"]) < 2
+    assert found["error"] < 2
+    assert found["outcomes"] >= 0.86 and found["outcomes_fifth"] >= 0.8
+
+
+def test_a_subjects_rows_are_held_out_together():
+    errors = []
+    for seed in (0, 1):
+        rng = np.random.default_rng(seed)
+        subjects, groups = rng.normal(size=(60, 6)), np.repeat(np.arange(60), 8)
+        X = subjects[groups] + 0.05 * rng.normal(size=(480, 6))
+        y = X[:, 0] + rng.normal(size=60)[groups] + 0.1 * rng.normal(size=480)
+        model = pb.PBDNRegressor("normal", random_state=0).fit(X, y, groups=groups)
+        new = rng.normal(size=(2000, 6))
+        errors.append(np.sqrt(np.mean((model.predict(new) - new[:, 0]) ** 2)))
+    assert np.mean(errors) < 0.58
