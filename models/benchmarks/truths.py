@@ -207,7 +207,7 @@ def main() -> None:
             key = case._asdict() | {"likelihood": likelihood}
             wanted = case.outcome in args.outcomes and case.columns in args.columns
             if wanted and not ledger.has(**key):
-                # The normal likelihood is the yardstick even where it collapses, and would be refused.
+                # The normal likelihood is the yardstick, even where it would be refused.
                 with (
                     threadpool_limits(1),
                     patch("pbdn_pymc.estimators.fitting.check_not_collapsed"),

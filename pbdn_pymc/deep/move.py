@@ -189,7 +189,7 @@ class NetworkMove:
                 energy = trajectory.drift(network, geometry, particle, step)
                 vector = vector + step * (reach @ momentum) if len(vector) else vector
         after = energy - likelihood.value(particle.outputs, vector) + kinetic
-        acceptance = math.exp(min(before - after, 0.0)) if math.isfinite(after) else 0.0
+        acceptance = math.exp(min(float(before - after), 0.0)) if math.isfinite(after) else 0.0
         diverged = not after - before < DIVERGENT_ENERGY
         attempt = Attempt(acceptance, rng.random() < acceptance, diverged)
         if not attempt.accepted:
@@ -240,7 +240,8 @@ class NetworkMove:
         tuning.step = min(tuning.step * math.exp(tuning.gain * excess_acceptance), tuning.ceiling)
         recent = min(4 / tuning.age, 1)
         tuning.smoothed_step *= (tuning.step / tuning.smoothed_step) ** recent
-        if tuning.age % CURVATURE_EVERY == 1 and tuning.curvature is not None:
+        if tuning.age % CURVATURE_EVERY == 1:
+            assert tuning.curvature is not None and tuning.hessian is not None  # `run` set them
             share = max(12 / (tuning.age + 11), 0.05)
             tuning.curvature = (1 - share) * tuning.curvature + share * self._measure(likelihood)
             tuning.hessian = (1 - share) * tuning.hessian + share * self._hessian(likelihood)

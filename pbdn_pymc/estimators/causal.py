@@ -41,7 +41,8 @@ class PBDNCausal(Estimator):
     Parameters
     ----------
     likelihood : str, default="auto"
-        One of `PBDNRegressor`'s, or "bernoulli". "auto" is that where y has two values.
+        One of `PBDNRegressor`'s, or "bernoulli". "auto" is that where y has two values, and
+        otherwise "normal" unless there is an exposure.
     chains, draws, tune, ess, n_jobs, progressbar, random_state
         As in `PBDNClassifier`.
 

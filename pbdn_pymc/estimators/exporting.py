@@ -26,13 +26,13 @@ def to_onnx(
 
     A model fitted on a frame has an input of shape (rows,) for each column that it uses: text
     for categories, and otherwise float64, with NaN for gaps and dates as days since 1970. One
-    fitted on an array has the input "X" of shape (rows, features). Counts and amounts also take
-    an "exposure" (rows,), which is 1 if it is left out.
+    fitted on an array has the input "X" of shape (rows, features). The likelihoods of counts and
+    amounts also take an "exposure" (rows,), which is 1 if it is left out.
 
     The outputs are "label" and "probabilities" for a classifier, "effect" for `PBDNCausal`, and
     otherwise "prediction". A posterior adds the ends of credible intervals, such as
     "probabilities_lower". A regressor's are "mean_lower" and "mean_upper": they bound the mean.
-    Unless it models counts or amounts, "outcome_lower" and "outcome_upper" bound a new outcome.
+    Unless it takes an exposure, "outcome_lower" and "outcome_upper" bound a new outcome.
 
     Parameters
     ----------

@@ -35,10 +35,12 @@ class PBDNRegressor(RegressorMixin, PBDN):
     Parameters
     ----------
     likelihood : str, default="auto"
-        "normal"; "student_t", which resists outliers; or "skewed", whose noise has a learned shape.
-        With "censored_" before one of these, all that falls below 0 is observed as 0. "poisson"
-        and "negative_binomial" are for counts, "gamma" for positive amounts and "tweedie" for
-        amounts with zeros. Those four take an exposure. "auto" chooses one from y.
+        "flexible" learns a transformation of y, with a point mass at each common value. "auto"
+        uses it, or "normal" where held-out rows favour that. "student_t" resists outliers, and
+        "skewed" learns the shape of the noise. With "censored_" before one of the last three, all
+        that falls below 0 is observed as 0. "poisson" and "negative_binomial" are for counts,
+        "gamma" for positive amounts and "tweedie" for amounts with zeros. Those four take an
+        exposure, and given one "auto" chooses among them.
     monotonic_cst : dict or sequence, optional
         1 for each column that can only raise the prediction, and -1 for one that can only lower it.
     criterion, depth, max_depth, max_hyperplanes, prior
@@ -145,7 +147,7 @@ class PBDNRegressor(RegressorMixin, PBDN):
         Returns
         -------
         ndarray of shape (rows,)
-            A count, or a zero under a likelihood that gives zeros a mass, has its probability.
+            A value with a point mass has its probability, which cannot be compared with a density.
         """
         matrix, fit = self._read(X), self._joint("log_density")
         return fit.log_density(

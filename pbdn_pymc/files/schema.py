@@ -106,6 +106,7 @@ def _write_head(head: Head) -> Part:
         "intercept": float(head.intercept),
         "knee": float(head.knee),
         "ceiling": float(head.ceiling),
+        "limits": head.limits,
     }
 
 
@@ -115,7 +116,8 @@ def _read_head(part: Part) -> Head:
     if part["kind"] == "mimic":
         return Mimic(part["weights"], part["intercept"], part["free"])
     log_link = {"linear": False, "log_linear": True}[part["kind"]]
-    return Linear(part["weights"], part["intercept"], log_link, part["knee"], part["ceiling"])
+    known = {key: part[key] for key in ("knee", "ceiling", "limits") if key in part}
+    return Linear(part["weights"], part["intercept"], log_link, **known)
 
 
 def write_grown(network: GrownNetwork) -> Part:

@@ -88,9 +88,9 @@ class Family:
         return ()
 
     @property
-    def is_positive(self) -> bool:
-        """Whether an outcome is never below 0."""
-        return self.least >= 0
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest outcome that can occur."""
+        return self.least, np.inf
 
     def has_mass(self, y: np.ndarray) -> np.ndarray:
         """Mark the common outcomes that have a probability, and not a density."""

@@ -84,8 +84,8 @@ class Flexible(Family):
         return tuple(range(1, self.outputs))
 
     @property
-    def is_positive(self) -> bool:
-        return self.floor >= 0
+    def limits(self) -> tuple[float, float]:
+        return self.floor, self.ceiling
 
     def has_mass(self, y: np.ndarray) -> np.ndarray:
         return np.ones(len(y), bool)

@@ -49,7 +49,7 @@ def check_not_collapsed(fit: Fit, rows: Training) -> None:
     if (value := collapsed_on(fit, rows)) is not None:
         way_out = '"tweedie" or "negative_binomial"' if "exposure" in rows.extras else '"flexible"'
         raise ValueError(
-            f'likelihood="{fit.family.name}" is a continuous density, and it collapsed on the value '
-            f"{value:g}, which {np.mean(rows.y == value):.0%} of the rows share. Its predictions "
+            f'likelihood="{fit.family.name}" is a continuous density, and it collapsed on the '
+            f"value {value:g}, which {np.mean(rows.y == value):.0%} of the rows share. Its mean "
             f"would be wrong. Use likelihood={way_out}, which can give a value a probability."
         )

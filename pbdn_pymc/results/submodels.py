@@ -70,7 +70,7 @@ class Submodel:
 
     @cached_property
     def terms(self) -> Terms:
-        arrays = {
+        arrays: Any = {
             name: np.array(each) for name, each in self.description.get("monotone", {}).items()
         }
         return Monotone(**arrays) if arrays else Terms()

@@ -63,7 +63,7 @@ class Linear:
     """A mean outcome that is linear in the hidden units or, with `log_link`, whose log is.
 
     The log link turns straight at `knee`. Only a model that was saved in format 2 has a `ceiling`,
-    at which the linear part is cut off.
+    at which the linear part is cut off. The mean stays within the `limits` of the outcome.
     """
 
     weights: np.ndarray  # (width,)
@@ -71,11 +71,12 @@ class Linear:
     log_link: bool = False
     knee: float = np.inf
     ceiling: float = np.inf
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     def __call__(self, hidden: np.ndarray) -> np.ndarray:
         """Return the mean outcome (rows, 1) for hidden units (rows, width)."""
         linear = np.minimum(hidden @ self.weights + self.intercept, self.ceiling)[:, None]
-        return straightened_exp(linear, self.knee) if self.log_link else linear
+        return (straightened_exp(linear, self.knee) if self.log_link else linear).clip(*self.limits)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def headed(built: Network, family: Family, X: np.ndarray, target: np.ndarray) ->
     """
     if family.quantity == "probability":
         return built
-    layers, positive = built.layers, family.is_positive
+    layers, positive = built.layers, family.limits[0] >= 0
     y, knee = target[:, 0], np.inf
     if positive:
         y = np.maximum(y, 0.0) + 0.01 * np.abs(y).mean() + 1e-100
@@ -34,7 +34,9 @@ def headed(built: Network, family: Family, X: np.ndarray, target: np.ndarray) ->
         knee = float(large + HEADROOM if is_skewed else np.log(LOW_KNEE * y.mean()))
         y = np.minimum(np.log(y), knee) + np.maximum(y / np.exp(knee) - 1.0, 0.0)
     lines = (_least_squares(hidden, y) for hidden in forward(layers, X)[1:])
-    return Network(layers, tuple(Linear(*line, positive, knee) for line in lines))
+    return Network(
+        layers, tuple(Linear(*line, positive, knee, limits=family.limits) for line in lines)
+    )
 
 
 def mimicking(

@@ -215,7 +215,7 @@ def _edges(z: np.ndarray) -> np.ndarray:
     Each is rounded away from the values, which have a spread of about 1, to a wide grid.
     """
     ordered = np.sort(z)
-    before = WINDOW - 1 + np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax()
+    before = WINDOW - 1 + int(np.diff(ordered[WINDOW - 1 : 1 - WINDOW]).argmax())
     lows = coarse(ordered[[0, before + 1]], 1.0, EDGE_STEPS, np.floor)
     highs = coarse(ordered[[before, -1]], 1.0, EDGE_STEPS, np.ceil)
     return np.column_stack([lows, highs]).ravel()

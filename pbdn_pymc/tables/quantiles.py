@@ -54,7 +54,7 @@ def blend(window: np.ndarray, otherwise: float) -> float:
     if len(kept) == 0:
         return otherwise
     weights = _WEIGHTS[: len(kept)]
-    return float(coarse(kept[0] + (kept - kept[0]) @ weights / weights.sum(), np.ptp(kept), 4))
+    return float(coarse(kept[0] + (kept - kept[0]) @ weights / weights.sum(), np.ptp(kept)))
 
 
 def knots_of(values: np.ndarray, intervals: int) -> np.ndarray:
