@@ -1,7 +1,7 @@
 """The weights of a grown network, and its forward pass."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -116,6 +116,16 @@ class GrownNetwork(Weights):
 
     def evaluate(self, inputs: np.ndarray, most: int | None = None) -> np.ndarray:
         return self.predict(inputs).T[:, None]
+
+    def rescaled(self, outputs: Scaling) -> "GrownNetwork":
+        """Return the same function, with its last layer restated for another output scaling."""
+        (*weights, last), (*biases, bias) = self.layers.weights, self.layers.biases
+        weights.append((last * self.outputs.scale / outputs.scale).astype(last.dtype))
+        biases.append(
+            outputs.apply(bias * self.outputs.scale + self.outputs.mean).astype(bias.dtype)
+        )
+        layers = replace(self.layers, weights=tuple(weights), biases=tuple(biases))
+        return replace(self, layers=layers, outputs=outputs)
 
     def predict(self, X: Matrix) -> np.ndarray:
         """Return the mean or the class logits, of shape (rows, outputs), for flat rows X."""

@@ -55,6 +55,10 @@ START_ROWS = 5000
 LINEAR_INPUTS = 1000
 """A rough linear model reads at most this many of the network's inputs."""
 
+LEAST_PRECISE_WARM_UP = 48
+"""The least warm-up where each row says much. The log-likelihood levels off sooner, but the scales
+of the noise and of the weights take this long to forget the warm start."""
+
 MOST_TRAJECTORIES = 64
 """The search for effective draws ends at this many trajectories for each draw."""
 
@@ -126,7 +130,7 @@ class Joint:
             return False
         if len(fits) >= np.clip(WARM_UP_BUDGET / len(self.rows.y), *MOST_WARM_UP):
             return True
-        if len(fits) < LEAST_WARM_UP:
+        if len(fits) < (LEAST_PRECISE_WARM_UP if self.family.is_precise else LEAST_WARM_UP):
             return False
         third = len(fits) // 3
         gain = np.mean(fits[-third:]) - np.mean(fits[-2 * third : -third])
@@ -190,7 +194,7 @@ def sample_joint(
         **cast(Basis, inputs.basis).shape,
     )
     some = rows.at(sample_of(n_rows, START_ROWS))
-    start = on_one_thread(lambda: family.start(linear_rows(inputs, family, terms, some)))
+    start = on_one_thread(family.start, partial(linear_rows, inputs, family, terms, some))
     joint = Joint(architecture, inputs, family, terms, rows, tune, start)
     shards = _shards(rows, architecture)
     chains = max(chains or (CHAINS if n_rows < LONG_ROWS else LONG_CHAINS), len(shards))

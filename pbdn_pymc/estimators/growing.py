@@ -102,6 +102,8 @@ class ANREstimator(Estimator):
                 raise
             interrupt, growth = error, furthest
         network = GrownNetwork(growth.descent.layers, growth.rows.scaling, outputs)
+        if not n_classes:
+            network = network.rescaled(Scaling.of(table.y[:, None]))
         family = Categorical(n_classes) if n_classes else Normal()
         inputs = replace(inputs, average=network.inputs.mean)
         self.fit_ = with_portfolio(Fit(inputs, family, network, target), table)
@@ -172,7 +174,7 @@ class ANREstimator(Estimator):
         if n_classes:
             outputs, y = Scaling(np.zeros(n_classes), np.ones(n_classes)), table.y.astype(np.int32)
         else:
-            outputs = Scaling.of(table.y[:, None])
+            outputs = Scaling.exact(table.y[:, None])  # gamma is a share of the exact variance
             y = outputs.apply(table.y[:, None])[:, 0].astype(np.float32)
         shape = image_shape if self.filters else (X.shape[1],)
         rows = Batches(

@@ -85,7 +85,7 @@ def take(X: Matrix, rows: np.ndarray) -> Matrix:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The centre and spread of each column, which `of` makes coarse.
+    """The centre and spread of each column.
 
     Far values have been bounded before a matrix gets here, so means are robust.
 
@@ -99,6 +99,13 @@ class Scaling:
 
     @classmethod
     def of(cls, X: Matrix, constant: float = 1.0) -> "Scaling":
+        """Return the `exact` scaling of X, made coarse so that a model can keep it."""
+        found = cls.exact(X, constant=0.0)
+        scale = np.where(found.scale > 0, coarse_size(found.scale), constant)
+        return cls(coarse(found.mean, found.scale), scale)
+
+    @classmethod
+    def exact(cls, X: Matrix, constant: float = 1.0) -> "Scaling":
         """Measure the columns of X in one pass. One that does not vary gets the scale `constant`.
 
         So does one in which only a row or two differ, whose values the mean would give away.
@@ -118,8 +125,7 @@ class Scaling:
         shift = np.where(private, 0, sums / n_rows)
         spread = np.sqrt(np.maximum(squares / n_rows - shift**2, 0))
         varies = ~private & (spread > 4 * np.finfo(np.float64).eps * np.abs(usual))
-        mean = coarse(usual + shift, spread * varies)
-        return cls(mean, np.where(varies, coarse_size(spread), constant))
+        return cls(usual + shift, np.where(varies, spread, constant))
 
     def tempered(self, X: Matrix) -> "Scaling":
         """Widen the scale of each column that mostly sits at its minimum, such as a rare flag.

@@ -5,7 +5,7 @@ other methods restate it in NumPy, so that a saved model predicts without PyMC, 
 the two sides together. PyMC is imported only inside the methods that declare.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -36,7 +36,7 @@ class Family:
     quantity : str
         What `mean` gives, in a word.
     is_precise : bool
-        Whether a row can say so much about its mean that a fine basis pays.
+        Whether a row can say so much about its mean that a fine basis and a longer warm-up pay.
     noise_moves_mean : bool
         Whether the mean depends on the noise outputs.
     outputs : int
@@ -96,8 +96,8 @@ class Family:
         """Mark the common outcomes that have a probability, and not a density."""
         return (y == self.least) | self.is_discrete
 
-    def start(self, rows: Training) -> dict[str, np.ndarray]:
-        """Return good first values of any free variables, given rows of the network's inputs."""
+    def start(self, linear_rows: Callable[[], Training]) -> dict[str, np.ndarray]:
+        """Return good first values of any free variables. It may ask for rows of the inputs."""
         return {}
 
     def values(self, free: Own, maths: Any = np) -> Own:

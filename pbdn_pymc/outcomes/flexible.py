@@ -6,7 +6,7 @@ rounded. This is a transformation model (Hothorn, Möst and Bühlmann 2018; Kowa
 with point masses alone it is ordered probit.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -99,12 +99,13 @@ class Flexible(Family):
         variance = ((knots[..., 1:] - widths / 2) ** 2 + widths**2 / 12) @ self.shares
         return {**own, "knots": knots / maths.sqrt(variance)[..., None]}
 
-    def start(self, rows: Training) -> dict[str, np.ndarray]:
+    def start(self, linear_rows: Callable[[], Training]) -> dict[str, np.ndarray]:
         """Start from the likeliest knots when f is a ridge regression, with constant noise.
 
         Where there is little noise, the knots and the network hold each other in place, so a chain
         is slow to find the shape of g by itself.
         """
+        rows = linear_rows()
         segment, along = positions_in(self.edges, rows.y)
         counts, size = np.bincount(segment, rows.weights, len(self.shares)), self.edges.size
         in_masses = counts * (np.diff(self.edges) <= self.is_whole)

@@ -13,6 +13,9 @@ from pbdn_pymc.stacking.stack import Network
 LOW_KNEE = 0.3
 """The link of a positive target that is not skewed turns straight at this share of its mean."""
 
+NEAR_ZERO = 0.3
+"""A positive target gets a log link if its standard deviation is this share of its mean."""
+
 RIDGE = 1e-3
 HEADROOM = 2.0
 """Under a log link, the knee is this far above the log of a typical large target."""
@@ -25,8 +28,8 @@ def headed(built: Network, family: Family, X: np.ndarray, target: np.ndarray) ->
     """
     if family.quantity == "probability":
         return built
-    layers, positive = built.layers, family.limits[0] >= 0
-    y, knee = target[:, 0], np.inf
+    layers, y, knee = built.layers, target[:, 0], np.inf
+    positive = family.least == 0 or (family.limits[0] >= 0 and y.std() > NEAR_ZERO * y.mean())
     if positive:
         y = np.maximum(y, 0.0) + 0.01 * np.abs(y).mean() + 1e-100
         large = np.log(y @ y / y.sum()) + np.log(y).std()  # the maximum would reveal one row

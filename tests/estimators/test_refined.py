@@ -137,7 +137,8 @@ def test_a_rare_class_keeps_its_base_rate_although_the_sample_favours_it(monkeyp
     rows = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["dose", "age"])
     y = rng.random(2000) < expit(2 * rows["dose"] - 5.5)
     fitted = pb.PBDNClassifier(depth=1, draws=7, tune=40, random_state=0).fit(rows, y)
-    assert fitted.networks_[0].network.mean(rows.to_numpy())[:, 1].mean() > 2 * y.mean()
+    built = fitted.networks_[0].network.mean(rows.to_numpy())[:, 1]
+    assert built.mean() == pytest.approx(y.mean(), rel=0.5)  # its sample counts for under 3 cases
     for each in (fitted, fitted.compact()):
         assert each.predict_proba(rows)[:, 1].mean() == pytest.approx(y.mean(), rel=0.25)
 

@@ -194,7 +194,7 @@ def test_auto_keeps_a_floor_that_the_normal_likelihood_does_not():
     assert chosen.compact().predict(3 * NEW).min() >= 0 > named.predict_interval(NEW).min()
 
 
-STARS = np.round(5.4 + 0.5 * X[:, 0] + 1.5 * np.random.default_rng(1).normal(size=300)).clip(1, 5)
+STARS = np.round(5.4 + 0.5 * X[:, 0] + 2.2 * np.random.default_rng(1).normal(size=300)).clip(1, 5)
 
 
 def test_ratings_are_predicted_within_their_scale_with_whole_quantiles():
@@ -226,7 +226,7 @@ def test_the_flexible_likelihood_is_declared_in_pymc():
 def test_a_continuous_likelihood_that_collapses_on_ties_is_refused(likelihood):
     model = pb.PBDNRegressor(likelihood, **BRIEF)
     with pytest.raises(
-        ValueError, match='collapsed on the value 5, which 7.% .* likelihood="flexible"'
+        ValueError, match='collapsed on the value 5, which 6.% .* likelihood="flexible"'
     ):
         model.fit(X, STARS)
     assert not hasattr(model, "fit_")

@@ -228,7 +228,8 @@ def test_a_constraint_holds_for_far_inputs(likelihood, compact, tmp_path):
     found = served(model, tmp_path, X)
     found.pop("label", None)
     assert_close(next(iter(found.values())), getattr(model, "predict_proba", model.predict)(X))
-    for values in found.values():
+    for name in found.keys() - {"outcome_lower", "outcome_upper"}:  # noise may go either way
+        values = found[name]
         steps = np.diff(values.reshape(40, 30, -1)[..., -1])
         assert steps.min() > -1e-6 * np.abs(values).max()
         assert steps.max() > 0

@@ -1,5 +1,7 @@
 """The flexible likelihood on each kind of segment, against sums and integrals of its density."""
 
+from functools import partial
+
 import numpy as np
 import pymc as pm
 import pytensor
@@ -132,7 +134,7 @@ def test_a_value_beyond_an_outer_point_mass_cannot_occur():
 def test_outcomes_with_hardly_any_values_have_a_finite_density(y):
     y, ones = np.array(y), np.ones(len(y))
     family = Flexible.of(y, {})
-    start = family.start(Training(np.zeros((len(y), 1)), y, ones, np.arange(len(y))))
+    start = family.start(partial(Training, np.zeros((len(y), 1)), y, ones, np.arange(len(y))))
     own = family.values({"raw_knots": start["raw_knots"][None], "log_noise": np.zeros((1, 1))})
     f = np.zeros((2, 1, len(y)))
     assert np.isfinite(family.log_density(f, own, y, {})).all()
@@ -143,6 +145,6 @@ def test_the_start_finds_the_transformation_that_makes_the_fit_linear():
     x = np.random.default_rng(6).exponential(size=600)
     for inverse, y in ((np.log, np.exp(x + 0.05 * Z.repeat(2)[:600])), (np.array, x)):
         family = Flexible.of(y, {})
-        start = family.start(Training(x[:, None], y, np.ones(600), np.arange(600)))
+        start = family.start(partial(Training, x[:, None], y, np.ones(600), np.arange(600)))
         knots = family.values(start | {"log_noise": 0.0})["knots"]
         assert np.corrcoef(knots[1:-1], inverse(family.edges[1:-1]))[0, 1] > 0.999
