@@ -12,13 +12,14 @@ from pbdn_pymc.numerics.elementary import exp_minus, polynomial
 # interpolates at Chebyshev points, is good to 1e-11 and lets the loop over rows vectorise.
 _POINTS = 0.55 + 0.45 * np.polynomial.chebyshev.chebpts1(17)
 _RATIOS = erfcx((3 / _POINTS - 3) / math.sqrt(2)) * math.sqrt(math.pi / 2)
-_MILLS = tuple(np.linalg.solve(np.vander(_POINTS), _RATIOS / _POINTS))
+_MILLS = np.linalg.solve(np.vander(_POINTS), _RATIOS / _POINTS).tolist()
+_HIGH, _LOW = tuple(_MILLS[:-8]), tuple(_MILLS[-8:])  # the compiler unrolls only short loops
 
 
 @scalar
 def _cdf_and_pdf(z: float) -> tuple[float, float]:
     pdf, t = exp_minus(z * z / 2) * (1 / math.sqrt(2 * math.pi)), 3 / (3 + abs(z))
-    tail = pdf * t * polynomial(_MILLS, t)
+    tail = pdf * t * (polynomial(_HIGH, t) * t**8 + polynomial(_LOW, t))
     return (tail if z < 0 else 1 - tail), pdf
 
 

@@ -231,18 +231,15 @@ class Flexible(Family):
         """Sum the second moments of the pieces, each that of a truncated normal."""
         starts, intercepts, slopes = (each.T[..., None] for each in self._pieces(own["knots"]))
         sigma, mean, total = self.sigma(f, own), self.mean(f, own)[0], 0.0
-        for start, end, intercept, slope in zip(
-            starts, [*starts[1:], FAR], intercepts, slopes, strict=True
-        ):
-            a, b = (start - f[0]) / sigma, (end - f[0]) / sigma
-            mass, at_a, at_b = (
-                scipy.special.ndtr(b) - scipy.special.ndtr(a),
-                *map(_normal_pdf, (a, b)),
-            )
+        a = below = at_a = 0.0  # the first piece starts at minus infinity, where these terms vanish
+        for end, intercept, slope in zip([*starts[1:], FAR], intercepts, slopes, strict=True):
+            b = (end - f[0]) / sigma
+            mass, at_b = scipy.special.ndtr(b) - below, _normal_pdf(b)
             offset, size = intercept + slope * f[0] - mean, slope * sigma
             rounding = self.is_whole * (slope > 0) / 12  # Sheppard's correction
             total += (offset**2 + size**2 + rounding) * mass + 2 * offset * size * (at_a - at_b)
             total += size**2 * (a * at_a - b * at_b)
+            a, below, at_a = b, below + mass, at_b
         return np.maximum(total, 0.0)
 
 
