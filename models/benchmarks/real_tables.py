@@ -65,10 +65,7 @@ def build(method: str, task: str, X: pd.DataFrame, train: np.ndarray, seed: int)
         return kind(200, random_state=seed), as_numbers(X, train)
     if method == "stochtree":
         return Stochtree(task == "binary", seed), as_numbers(X, train)
-    if task in CLASSES:
-        model = pb.PBDNClassifier()
-    else:
-        model = pb.PBDNRegressor(likelihood="negative_binomial" if task == "count" else "auto")
+    model = pb.PBDNClassifier() if task in CLASSES else pb.PBDNRegressor()
     return model.set_params(random_state=seed, progressbar=False), X
 
 

@@ -361,10 +361,9 @@ class PBDNClassifier(ClassifierMixin, TransformerMixin, PBDN):
             that set it apart. Its average row follows, in the columns of X, with the commonest
             level of a category. That is NaN where one training row would dominate it.
         """
-        small = self._small(layer)
+        small, columns = self._small(layer), columns_of(self.fit_.inputs)
         if encoded:
-            return small.in_order(small.subtypes(merge).encoded(self.encoder_.names))
-        columns = columns_of(self.fit_.inputs)
+            return small.in_order(small.subtypes(merge).encoded(columns, self.encoder_.names))
         return small.in_order(small.subtypes(merge).table(columns, small.scaling))
 
     def explain(self, X: Any, layer: int | None = None, *, merge: bool = True) -> pd.DataFrame:

@@ -160,7 +160,9 @@ def test_a_constrained_column_of_an_array_interacts_with_another(signs, tmp_path
 
 def test_an_ordered_category_goes_by_its_declared_order():
     y = X["grade"].map({"poor": 0, "fair": 1, "rare": 2, "good": 3}).astype(float).fillna(1)
-    model = pb.PBDNRegressor("normal", monotonic_cst={"grade": 1}, **QUICK).fit(X, y + NOISE)
+    model = pb.PBDNRegressor(
+        "normal", monotonic_cst={"grade": 1}, **QUICK | {"chains": 4, "tune": 50}
+    ).fit(X, y + NOISE)
     assert_allclose(model.predict(along("grade", ROW))[[0, 1, 3]], [0, 1, 3], atol=0.5)
 
 

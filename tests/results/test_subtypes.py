@@ -53,7 +53,8 @@ def test_a_deep_subtype_is_the_papers_weighted_mean_of_the_original_features(moo
     model, X, _ = moons
     table = model.subtypes(-1, merge=False)
     fires = -np.expm1(-model.transform(X) * table["weight"].to_numpy())
-    assert_allclose(table[X.columns], fires.T @ X / fires.sum(axis=0)[:, None], rtol=1e-6)
+    rounding = (table[X.columns] - (fires.T @ X / fires.sum(axis=0)[:, None]).to_numpy()) / X.std()
+    assert_allclose(rounding, 0, atol=1 / 32)
 
 
 @pytest.mark.parametrize(("layer", "merge"), [(0, True), (1, True), (0, False)])

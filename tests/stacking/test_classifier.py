@@ -130,7 +130,7 @@ def test_a_machine_without_positive_rows_has_no_active_hyperplane():
     ("options", "data", "message"),
     [
         ({}, (np.where(X > 2, np.inf, X), y), "inf"),
-        ({}, (np.where(X > 2, np.nan, X), y), "NaN"),
+        ({}, (X, np.where(X[:, 0] > 1, np.nan, y)), "NaN"),
         ({}, (X, y[1:]), "200.*199|199.*200"),
         ({}, (X, np.ones(200, int)), "one class"),
         ({"inference": "nuts"}, (X, y), "inference"),

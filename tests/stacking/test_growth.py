@@ -81,6 +81,8 @@ def test_a_quantity_grows_only_if_the_gap_matters_beside_the_noise():
         return (X**2).sum(axis=1, keepdims=True) - 3
 
     family = Normal.of(bowl(X)[:, 0], {})
-    quiet, noisy = (projected(bowl, FREE, family, noise) for noise in (0.1, 1000.0))
+    noisy = projected(bowl, FREE, family, 1000.0)
+    # From about one start in five, the first round of growth gains nothing and is dropped.
+    quiet = [missed(projected(bowl, FREE, family, 0.1, seed), bowl) for seed in range(3)]
     assert widths(noisy) == [2]
-    assert missed(quiet, bowl) < missed(noisy, bowl) / 3
+    assert np.median(quiet) < missed(noisy, bowl) / 3

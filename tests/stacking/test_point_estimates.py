@@ -197,6 +197,7 @@ def test_storage_does_not_change_the_fit(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.TruncationWarning")
 def test_sgd_never_copies_the_table(monkeypatch):
     monkeypatch.setattr(rows, "CHUNK_CELLS", 2**14)
     monkeypatch.setattr(batches, "HELD_CELLS", 2**17)

@@ -129,16 +129,20 @@ def test_the_scaling_of_an_unbounded_target_hides_a_lone_value():
 
 def test_scaling_is_the_mean_and_deviation_and_a_flag_spans_two_units():
     X = np.c_[1e9 + AGES, np.arange(400) < 2]
-    scaling = Scaling.of(X)
-    assert_allclose([scaling.mean, scaling.scale], [X.mean(axis=0), X.std(axis=0)])
-    assert_allclose(scaling.tempered(X).scale, [AGES.std(), 0.5])
+    exact, scaling = Scaling.exact(X), Scaling.of(X)
+    assert_allclose([exact.mean, exact.scale], [X.mean(axis=0), X.std(axis=0)])
+    assert (
+        abs(np.array([scaling.mean - exact.mean, scaling.scale - exact.scale])) < exact.scale / 32
+    ).all()
+    assert_allclose(scaling.tempered(X).scale, [scaling.scale[0], 0.5])
 
 
 def test_quantiles_are_exact_on_shared_values_and_close_on_others():
     assert quantiles(np.r_[np.arange(100) // 10, np.nan], [0, 0.25, 1]).tolist() == [0, 2, 9]
-    found = quantiles(np.arange(101), [0, 0.25, 0.5, 1])
+    values = np.arange(101) + np.random.default_rng(0).uniform(0, 0.1, 101)
+    found = quantiles(values, [0, 0.25, 0.5, 1])
     assert_allclose(found, [0, 25, 50, 100], atol=2.1)
-    assert (found % 1 > 1e-3).all()
+    assert not (8 * found % 1).any() and not np.isin(found, values).any()
 
 
 DOSES = np.repeat([0, 5, 10, 500, 1000], 40)

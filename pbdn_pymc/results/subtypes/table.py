@@ -66,9 +66,14 @@ class Subtypes:
         totals = weights.sum(axis=1, keepdims=True)
         return weights / np.where(totals > 0, totals, np.nan) @ np.nan_to_num(self.found["mean"])
 
-    def encoded(self, names: Sequence[str]) -> pd.DataFrame:
+    def encoded(self, columns: Sequence[Column], names: Sequence[str]) -> pd.DataFrame:
         """Return the weight, the share and the average of each feature."""
-        return _beside(self._sizes(), pd.DataFrame(self.means, columns=list(names)))
+        means = self.means.copy()
+        for column in columns:
+            if isinstance(column.encoding, CategoryColumn):
+                block = means[:, column.features]
+                block[:] = _levels(column.encoding, block)[1][:, -block.shape[1] :]
+        return _beside(self._sizes(), pd.DataFrame(means, columns=list(names)))
 
     def outline(self, columns: Sequence[Column], scaling: Scaling) -> pd.DataFrame:
         """Return the weight, the share, the support and the description."""
@@ -97,7 +102,8 @@ def _beside(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
 def _levels(encoding: CategoryColumn, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the names of a category's levels, and their shares (..., levels) in the features."""
     names = [{MISSING: "(missing)", OTHER: "(rare)"}.get(each, each) for each in encoding.levels]
-    return np.array(names), np.hstack([1.0 - block, block]) if len(names) == 2 else block
+    shares = np.hstack([1.0 - block, block]) if len(names) == 2 else block
+    return np.array(names), shares / shares.sum(axis=-1, keepdims=True)  # the shares are rounded
 
 
 def _is_date(column: Column) -> bool:
