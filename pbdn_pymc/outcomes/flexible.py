@@ -167,9 +167,12 @@ class Flexible(Family):
 
     def _transformed(self, knots: np.ndarray, latent: Any) -> Any:
         """Return g before rounding, for latent values (..., draws, any) and knots (draws, k)."""
+        # Each value's place in the flat tables (draws, segments). Counting the knots below it is a
+        # search that ONNX can do too.
         at = np.arange(len(knots), dtype=np.int32)[:, None] * len(self.shares)
-        for k in range(1, knots.shape[1]):  # the last comparison only gives `at` its shape
-            at = at + (knots[:, k, None] + FAR * (k == len(self.shares)) < latent).astype(np.int32)
+        at = at + (latent < -np.inf).astype(np.int32)  # adds 0, in the shape of the values
+        for knot in knots.T[1:-1, :, None]:
+            at = at + (knot < latent).astype(np.int32)
         slopes = np.diff(self.edges) / np.diff(knots)
         intercept, slope = (
             (latent.beside(each, float) if is_traced(latent) else each)[at]
@@ -197,6 +200,7 @@ class Flexible(Family):
         starts = np.column_stack([np.full(len(knots), -FAR), knots[:, 1:-1]])
         if is_flat[0] or np.isinf(self.floor):
             return starts, intercepts, slopes
+        # The first line meets the floor somewhere, and a flat piece comes before it.
         starts[:, 0] = (self.floor - intercepts[:, 0]) / slopes[:, 0]
         flat = np.minimum(starts[:, 0], -FAR), np.full(len(knots), self.floor), 0 * knots[:, 0]
         starts, intercepts, slopes = map(
@@ -207,24 +211,10 @@ class Flexible(Family):
     def mean(self, f: np.ndarray, own: Own) -> np.ndarray:
         """The first piece's line, plus the mean of the bend and the jump at each later start."""
         starts, intercepts, slopes = self._pieces(own["knots"])
-        location, sigma = f[0].astype(float), self.sigma(f, own)
-        knots, bends = starts[:, 1:].copy(), np.diff(slopes)
-        jumps, mean = (
-            np.diff(intercepts) + bends * knots,
-            intercepts[:, :1] + slopes[:, :1] * location,
-        )
-        if is_traced(f) or is_small(location, -1):
-            for knot, bend, jump in zip(
-                *(v.T[..., None] for v in (knots, bends, jumps)), strict=True
-            ):
-                z = (location - knot) / sigma
-                mean = mean + (bend * sigma * z + jump) * scipy.special.ndtr(z)
-                mean = mean + bend * sigma * _normal_pdf(z)
-        else:
-            from pbdn_pymc.numerics.normal_moments import add_expected_steps  # imports numba
-
-            given = (np.ascontiguousarray(each) for each in (location, sigma, knots, bends, jumps))
-            add_expected_steps(*given, mean := np.ascontiguousarray(mean))
+        location, knots, bends = f[0].astype(float), starts[:, 1:], np.diff(slopes)
+        jumps = np.diff(intercepts) + bends * knots
+        line = intercepts[:, :1] + slopes[:, :1] * location
+        mean = _plus_expected_steps(location, self.sigma(f, own), knots, bends, jumps, line)
         return mean.clip(self.floor, self.ceiling)[None]  # only rounding errors can lie outside
 
     def variance(self, f: np.ndarray, own: Own, extras: Extras) -> np.ndarray:
@@ -241,6 +231,22 @@ class Flexible(Family):
             total += size**2 * (a * at_a - b * at_b)
             a, below, at_a = b, below + mass, at_b
         return np.maximum(total, 0.0)
+
+
+def _plus_expected_steps(location: Any, sigma: Any, *steps_and_total: Any) -> Any:
+    """Return what `add_expected_steps` makes of the total. A few rows, or ONNX, take no kernel."""
+    *steps, total = steps_and_total
+    if is_traced(location) or is_small(location, -1):
+        for knot, bend, jump in np.transpose(steps, (2, 0, 1))[..., None]:
+            z = (location - knot) / sigma
+            total = total + (bend * sigma * z + jump) * scipy.special.ndtr(z)
+            total = total + bend * sigma * _normal_pdf(z)
+        return total
+    from pbdn_pymc.numerics.normal_moments import add_expected_steps  # imports numba
+
+    given = [np.ascontiguousarray(each) for each in (location, sigma, *steps, total)]
+    add_expected_steps(*given)
+    return given[-1]
 
 
 def _normal_pdf(z: Any) -> Any:

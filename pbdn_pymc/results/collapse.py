@@ -30,12 +30,12 @@ def collapsed_on(fit: Fit, rows: Training) -> float | None:
     if not len(tied) or np.ptp(rows.y) == 0:
         return None
     errors = fit.outcome_mean(rows.matrix, rows.extras) - rows.y
+    # The width of a density at a value is one over its height there.
     widths = np.exp(-fit.log_density(rows.matrix, rows.y, rows.extras).clip(-300))
     bias, spread = abs(np.average(errors, weights=rows.weights)), np.sqrt(np.mean(errors**2))
     usual = [min(np.median(np.abs(errors[rows.y != value])), spread) for value in tied]
-    narrowness = [np.quantile(widths[rows.y == value], 0.25) for value in tied] / np.maximum(
-        usual, 1e-300
-    )
+    narrow = [np.quantile(widths[rows.y == value], 0.25) for value in tied]
+    narrowness = narrow / np.maximum(usual, 1e-300)
     value = tied[np.argmin(narrowness)] + 0.0  # which turns -0.0 into 0.0
     is_biased = bias > max(
         BIAS_SHARE * np.abs(rows.y - value).mean(),

@@ -24,8 +24,8 @@ BULK = 100_000
 """From this many rows x draws, a float32 kernel predicts. It agrees with float64 to about 1e-6."""
 
 FORGOTTEN_EXPOSURE = (
-    "The model was fitted with an exposure, so y needs its own. Pass exposure=, or exposure=1 if y "
-    "is for one unit each. In cross-validation, call sklearn.set_config(enable_metadata_routing="
+    "The model was fitted with an exposure, so y needs its own. Pass exposure=, or --exposure on "
+    "the command line. In cross-validation, call sklearn.set_config(enable_metadata_routing="
     "True) and model.set_fit_request(exposure=True).set_score_request(exposure=True), and pass "
     'params={"exposure": ...}.'
 )
