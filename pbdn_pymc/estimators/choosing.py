@@ -20,6 +20,7 @@ from pbdn_pymc.deep.joint import linear_rows
 from pbdn_pymc.estimators.sampling import sampled
 from pbdn_pymc.numerics.rows import sample_of
 from pbdn_pymc.outcomes.family import Family
+from pbdn_pymc.outcomes.segments import common_values
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.holdout import folds
 from pbdn_pymc.tables.training import Training
@@ -80,7 +81,8 @@ def _missed(fit: Fit, rival: Family, rows: Training, held: list[np.ndarray]) -> 
     size = np.sqrt(linear.matrix.var(axis=0).sum()) / (predicted.std() or 1.0)
     inputs = np.column_stack([linear.matrix, size * (predicted - predicted.mean())])
     misses_mean = _is_predictable(residuals, inputs, rows, held)
-    if not fit.terms.under(rival).form.noise:
+    # Where y has point masses, a continuous rival's intervals are no better.
+    if not fit.terms.under(rival).form.noise or len(common_values(rows.y)):
         return misses_mean, False
     squares = (residuals / fit.spread(rows.matrix, {}).clip(1e-100)) ** 2
     return misses_mean, _is_predictable(
