@@ -146,12 +146,12 @@ def simulated(case: Case, n: int, rng: Rng) -> Table:
     return Table(X, y, np.interp(signal, grid, means), groups)
 
 
-def checked(case: Case, likelihood: str = "auto", rows: int = ROWS) -> dict[str, Any]:
+def checked(case: Case, likelihood: str = "auto") -> dict[str, Any]:
     """Fit one case, and return its checks."""
     places = list(OUTCOMES).index(case.outcome), list(COLUMNS).index(case.columns)
     rng = np.random.default_rng([case.seed, *places])
-    (X, y, _, groups), new = simulated(case, rows, rng), simulated(case, NEW_ROWS, rng)
-    weights = rng.lognormal(0, 0.5, rows) if case.option == "weights" else np.ones(rows)
+    (X, y, _, groups), new = simulated(case, ROWS, rng), simulated(case, NEW_ROWS, rng)
+    weights = rng.lognormal(0, 0.5, ROWS) if case.option == "weights" else np.ones(ROWS)
     model = pb.PBDNRegressor(likelihood, random_state=case.seed, progressbar=False)
     model.set_params(monotonic_cst={"x": 1} if case.option == "constraint" else None)
     taken = seconds(model.fit, X, y, weights, groups if case.columns == "repeated" else None)

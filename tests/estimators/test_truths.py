@@ -1,9 +1,11 @@
 """A part of the benchmark of known truths: each outcome once, and each shape of column twice."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pbdn_pymc as pb
+from models.benchmarks.records import RESULTS
 from models.benchmarks.truths import COLUMNS, OUTCOMES, cases, checked
 
 pytestmark = [
@@ -14,12 +16,18 @@ pytestmark = [
 PAIRS = list(zip(OUTCOMES, [*COLUMNS, *COLUMNS], strict=True))
 CASES = [case for case in cases(seed=0) if (case.outcome, case.columns) in PAIRS]
 
+# The benchmark's recorded errors come from another seed, and from eight tables for each outcome.
+ERRORS = (
+    pd.read_csv(RESULTS / "truths.csv").query("likelihood == 'auto'").groupby("outcome")["error"]
+)
+MOST_ERROR = ERRORS.mean() + 4 * ERRORS.std()
+
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: ", ".join(case[:3]))
 def test_the_default_regressor_finds_the_truth(case):
-    found = checked(case, rows=600)
+    found = checked(case)
     assert abs(found["total"]) < 2
-    assert found["error"] < 2
+    assert found["error"] < MOST_ERROR[case.outcome]
     assert found["outcomes"] >= 0.86 and found["outcomes_fifth"] >= 0.8
 
 
