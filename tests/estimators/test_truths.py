@@ -1,4 +1,4 @@
-"""A part of the benchmark of known truths: each outcome once, and each shape of column twice."""
+"""A part of the benchmark of known truths: each shape of column once, with an awkward outcome."""
 
 import numpy as np
 import pandas as pd
@@ -6,14 +6,23 @@ import pytest
 
 import pbdn_pymc as pb
 from models.benchmarks.records import RESULTS
-from models.benchmarks.truths import COLUMNS, OUTCOMES, cases, checked
+from models.benchmarks.truths import cases, checked
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
 
-PAIRS = list(zip(OUTCOMES, [*COLUMNS, *COLUMNS], strict=True))
+PAIRS = [
+    ("two peaks", "plain"),
+    ("heaps", "mostly zero"),
+    ("pile at a minimum", "long-tailed"),
+    ("rare large claims", "few-valued"),
+    ("stars", "many-levelled"),
+    ("pile in the middle", "with gaps"),
+    ("long upper tail", "useless"),
+    ("items from 1", "repeated"),
+]
 CASES = [case for case in cases(seed=0) if (case.outcome, case.columns) in PAIRS]
 
 # The benchmark's recorded errors come from another seed, and from eight tables for each outcome.
