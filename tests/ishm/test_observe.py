@@ -5,7 +5,7 @@ import pymc as pm
 import pytest
 
 import pbdn_pymc as pb
-from pbdn_pymc.outcomes.declaration import declare_outcomes
+from pbdn_pymc.outcomes.declaration import declare_outcomes, declare_parameters
 from pbdn_pymc.outcomes.normal import CensoredNormal
 
 X = np.random.default_rng(0).normal(size=(6, 2))
@@ -30,7 +30,8 @@ def deep(likelihood):
 def censored(y):
     with pm.Model() as model:
         f = pb.pbdn("f", X, widths=[2], outputs=1)
-        declare_outcomes(CensoredNormal(), f, y, {}, WEIGHTS, {})
+        free = declare_parameters(CensoredNormal.parameters.values(), f.dtype, {})
+        declare_outcomes(CensoredNormal(), f, free, y, {}, WEIGHTS)
     return model
 
 
