@@ -7,9 +7,6 @@ the integrated Brier score over 30 times between the 5% and 90% quantiles of the
 "wine_red" and "grades" (simulated) give the ranked probability score. "gamma" and "tweedie" are
 simulated claims, scored by the mean deviance. Every method has its default settings, except that
 a GLM has almost no penalty, boosting stops early, and the forest has 200 trees with leaves of 15.
-
-The forest runs only with the scikit-learn that scikit-survival asks for. If that is not ours, run
-`--methods forest` first, with that release on PYTHONPATH. A later run adds the other rows.
 """
 
 import time
@@ -98,7 +95,7 @@ def amounts(name: str, data: Path, method: str, seed: int) -> Scores:
 
 
 CASES: dict[str, tuple[Callable[..., Scores], dict[str, int]]] = {  # the runs of each method
-    **dict.fromkeys(["metabric", "gbsg"], (survival, {"pbdn": SEEDS, "cox": 1, "forest": 1})),
+    **dict.fromkeys(["metabric", "gbsg"], (survival, {"pbdn": 2 * SEEDS, "cox": 1, "forest": 1})),
     "wine_red": (ordered, {"ordered": SEEDS, "unordered": SEEDS}),
     "grades": (ordered, {"ordered": 1, "unordered": 1}),
     **dict.fromkeys(["gamma", "tweedie"], (amounts, {"pbdn": 1, "boosting": 1, "glm": 1})),

@@ -1,13 +1,13 @@
 """Reading and checking a user's treatment and propensity."""
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pbdn_pymc.numerics.rows import dense, sample_of
 from pbdn_pymc.tables.inputs import Inputs
-from pbdn_pymc.tables.targets import amounts, complete_column
+from pbdn_pymc.tables.targets import amounts, complete_column, places_among, sorted_codes
 from pbdn_pymc.tables.training import Extras, Training
 from pbdn_pymc.tables.user_columns import columns_of
 
@@ -24,19 +24,29 @@ def read_treatment(treatment: Any) -> tuple[np.ndarray | None, np.ndarray]:
     if treatment is None:
         raise ValueError("fit needs the treatment of each row, as treatment=.")
     values = complete_column(treatment, "treatment")
-    codes, seen = pd.factorize(values)
+    seen, codes = sorted_codes(values)
     if len(seen) < 2:
         raise ValueError(f"The treatment never varies: it is {seen.tolist()[0]!r} in every row.")
     declared = getattr(getattr(treatment, "dtype", None), "categories", None)
-    if declared is None and values.dtype.kind in "iuf" and len(seen) > MOST_NUMBERED_ARMS:
-        if not np.isfinite(values).all():
-            raise ValueError("A dose must be a finite number.")
-        return None, values.astype(float)
+    if declared is None and _are_numbers(seen) and len(seen) > MOST_NUMBERED_ARMS:
+        return None, read_doses(values)
     if len(seen) > MOST_ARMS:
         raise ValueError(f"The treatment has {len(seen):,} arms, and the limit is {MOST_ARMS}.")
-    keys = seen if declared is None else pd.Index(list(declared)).get_indexer(seen)
-    order = np.argsort(keys if keys.dtype != object else keys.astype(str))
+    order = np.arange(len(seen)) if declared is None else np.argsort(places_among(declared, seen))
     return seen[order], np.argsort(order)[codes]
+
+
+def read_doses(values: np.ndarray) -> np.ndarray:
+    """Return doses of any numeric type as floats."""
+    if not _are_numbers(values) or not np.isfinite(doses := values.astype(float)).all():
+        raise ValueError("A dose must be a finite number.")
+    return doses
+
+
+def _are_numbers(values: np.ndarray) -> bool:
+    if values.dtype != object:
+        return values.dtype.kind in "iuf"
+    return all(isinstance(each, Number) for each in values)
 
 
 def check_weighted(treatment: Any, weights: Any) -> None:

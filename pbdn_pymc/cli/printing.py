@@ -6,6 +6,8 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import log_loss, r2_score, root_mean_squared_error
 
+from pbdn_pymc.results.scores import concordance
+
 
 def say(heading: str, text: str) -> None:
     print(f"{heading + ':':<10}{text}", flush=True)
@@ -32,8 +34,10 @@ def held_out_scores(
     """Describe how well the model predicts these rows, each counting for its weight."""
     if hasattr(model, "predict_survival"):
         density = np.average(model.log_density(X, y, **extras), weights=sample_weight)
-        compared = y["time"][y["event"] > 0].min() < y["time"].max()
-        scores = f"concordance {model.score(X, y):.3f}, " if compared else ""
+        times, beside = model.fit_.observed(len(y), y, **extras)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        ordered = concordance(model.predict(X), times, beside, weights)
+        scores = "" if np.isnan(ordered) else f"concordance {ordered:.3f}, "
         return f"{scores}log density {density:.3f} on {len(y):,} rows"
     y, weighted = np.asarray(y), {"sample_weight": sample_weight}
     if is_classifier(model):

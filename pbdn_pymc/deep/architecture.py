@@ -21,9 +21,6 @@ MASS = 8.0
 VARIATION_RATE = 1.0
 """The rate of the scale that can shrink some outputs, such as the variation of an effect."""
 
-TAILS = 3.0
-"""Heavy tails let a unit attend to a few inputs, where the data call for that."""
-
 
 class Block(NamedTuple):
     """One matrix (units, inputs) in the flat weights, and the nodes that it connects.
@@ -101,7 +98,8 @@ class Architecture:
     lookups : tuple of int
         The number of levels of each category that is read by lookup.
     tails : float or None
-        The degrees of freedom of the hidden units' Student-t weights. None makes them normal.
+        The hidden units' weights are normal. Only a model that was saved in format 3 has these
+        degrees of freedom, which make them Student-t.
     shrunk : int
         So many of the last outputs share one more scale, which can shrink them all to nothing.
     """
@@ -112,7 +110,7 @@ class Architecture:
     ramps: tuple[int, ...] = ()
     distances: tuple[int, ...] = ()
     lookups: tuple[int, ...] = ()
-    tails: float | None = TAILS
+    tails: float | None = None
     shrunk: int = 0
 
     @classmethod

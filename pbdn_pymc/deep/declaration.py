@@ -213,13 +213,13 @@ def pbdn_model(
         Its data container is "X" and its observed variable "y".
     """
     n_rows, kind = count_rows(X), family_named(likelihood)
-    y, inside = kind.unpacked(y)
+    y, beside = kind().unpacked(y, {"exposure": exposure})
     values = numeric_targets(y)
     weights = None if weights is None else check_weights(weights)
     for name, each in (("y", values), ("weights", weights)):
         if each is not None and each.shape != (n_rows,):
             raise ValueError(f"X has {n_rows} rows, but {name} has shape {each.shape}.")
-    extras = extras_of(n_rows, exposure=exposure, **inside)
+    extras = extras_of(n_rows, **beside)
     kind.check(values, extras)
     if kind.is_discrete and (fractions := values[values % 1 != 0]).size:
         raise ValueError(f"y must hold only whole numbers from 0, but it holds {fractions[0]:g}.")

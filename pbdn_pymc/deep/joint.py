@@ -104,7 +104,8 @@ class Joint:
         chain.tunings = [run.tuning]
         leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
         if not run.point:
-            chain.warm_start(0, point, scalars, self.family.noise_outputs, groups)
+            waiting = () if form.noise_is_alone else self.family.noise_outputs
+            chain.warm_start(0, point, scalars, waiting, groups)
             fits: list[float] = []
             accepted: list[float] = []
             while not self._is_warm(fits, accepted):
@@ -189,8 +190,8 @@ def sample_joint(
     n_rows, form = len(rows.y), terms.form
     architecture = Architecture(
         widths=widths_of(DEPTHS[1] if n_rows >= DEEP_ROWS else int(np.clip(depth, *DEPTHS))),
-        outputs=family.outputs + form.count,
-        shrunk=form.count if form.constants else 0,
+        outputs=form.outputs(family),
+        shrunk=form.shrunk(family),
         **cast(Basis, inputs.basis).shape,
     )
     some = rows.at(sample_of(n_rows, START_ROWS))
@@ -235,15 +236,17 @@ def _shards(rows: Training, architecture: Architecture) -> list[np.ndarray | Non
 
 def _as_read(inputs: Inputs, family: Family, terms: Terms, rows: Training, dtype: str) -> Training:
     """Return the rows with the network's own inputs for their matrix, and with the "terms"."""
-    expanded, functions = np.empty(0), np.empty((len(rows.y), terms.form.count))
+    expanded, functions = np.empty(0), []
     for part in chunks(*rows.matrix.shape):
         X = dense(rows.matrix[part])
         visible, extras = terms.visible(X), {name: each[part] for name, each in rows.extras.items()}
-        read, functions[part] = inputs.expand(visible), terms.functions(X, visible, extras).T
+        read = inputs.expand(visible)
+        functions.append(terms.functions(X, visible, extras).T)
         expanded = expanded if part.start else np.empty((len(rows.y), read.shape[1]), dtype)
         expanded[part] = read
     extras = {name: each for name, each in rows.extras.items() if name in family.extras}
-    return family.as_sampled(replace(rows, matrix=expanded, extras=extras | {"terms": functions}))
+    extras["terms"] = np.vstack(functions)
+    return family.as_sampled(replace(rows, matrix=expanded, extras=extras))
 
 
 def linear_rows(inputs: Inputs, family: Family, terms: Terms, rows: Training) -> Training:

@@ -1,17 +1,17 @@
 """The estimator of treatment effects."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.causal.reading import check_weighted
 from pbdn_pymc.causal.treatment import Dose, Treatment
-from pbdn_pymc.estimators.base import Estimator, part_of
-from pbdn_pymc.numerics.rows import Matrix, chunks
+from pbdn_pymc.estimators.base import part_of
+from pbdn_pymc.estimators.sampled import Sampled
+from pbdn_pymc.numerics.rows import chunks
 from pbdn_pymc.options import seed_from
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.response import SUMMARY, fit_of, summarised
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(repr=False, eq=False)
-class PBDNCausal(Estimator):
+class PBDNCausal(Sampled):
     """The effect of a treatment on an outcome, for each row and on average.
 
     ::
@@ -53,19 +53,15 @@ class PBDNCausal(Estimator):
         The arms, with the control first. None for a dose.
     unmatched_share_ : float
         The share of the training rows that have no counterpart.
+    arm_means_ : pandas.DataFrame
+        The "observed" and the "fitted" mean outcome of the training rows in each arm.
     """
 
     likelihood: str = "auto"
-    _: KW_ONLY
-    chains: int | None = None
-    draws: int | None = None
-    tune: int | None = None
-    ess: int | None = None
-    n_jobs: int | None = None
-    progressbar: bool | str = "auto"
-    random_state: Any = None
 
-    likelihood_ = part_of("fit_", "family.name")
+    _record = property(lambda self: self.checks_)
+    unmatched_share_ = part_of("checks_", "unmatched_share")
+    arm_means_ = part_of("checks_", "arm_means")
 
     @property
     def treatments_(self) -> np.ndarray | None:
@@ -107,11 +103,7 @@ class PBDNCausal(Estimator):
             check_weighted(treatment, sample_weight)
         given = {"treatment": treatment, "propensity": propensity, "exposure": exposure}
         seed = seed_from(self.random_state)
-        fit, table, effective, unmatched = fit_causal(
-            self, seed, X, y, sample_weight, groups, **given
-        )
-        self.fit_, self.seed_, self.diagnostics_ = fit, seed, table
-        self.effective_draws_, self.unmatched_share_ = effective, unmatched
+        self.fit_, self.checks_ = fit_causal(self, seed, X, y, sample_weight, groups, **given)
         return self
 
     def effect(
@@ -125,6 +117,7 @@ class PBDNCausal(Estimator):
         treatment, control : optional
             The two arms or doses to compare. By default each later arm is compared with the first.
             For a dose, the default is the effect of one more unit, between the doses' quartiles.
+            If those are equal, it is between that dose and the median of the others.
         prob : float, default=0.9
 
         Returns
@@ -195,27 +188,17 @@ class PBDNCausal(Estimator):
     def predict(self, X: Any, treatment: Any, exposure: Any = None) -> np.ndarray:
         """Return the mean outcome (rows,) under a treatment, which is one value or each row's."""
         matrix = self._read(X)
-        return self.fit_.outcome_mean(matrix, self._observed(matrix, None, treatment, exposure)[1])
+        _, extras = self._observed(matrix.shape[0], None, treatment=treatment, exposure=exposure)
+        return self.fit_.outcome_mean(matrix, extras)
 
-    def posterior(
+    def posterior(  # type: ignore[override]
         self, X: Any = None, y: Any = None, treatment: Any = None, exposure: Any = None
     ) -> "DataTree":
         """Return the draws for ArviZ, as `PBDNRegressor.posterior` does. X needs its treatment."""
-        from pbdn_pymc.results.idata import joint_idata
-
-        fit, rng = fit_of(self), np.random.default_rng(self.seed_)
-        if X is None:
-            return joint_idata(fit, None, None, {}, rng)
-        matrix = self._read(X)
-        return joint_idata(fit, matrix, *self._observed(matrix, y, treatment, exposure), rng)
-
-    def diagnostics(self) -> pd.DataFrame:
-        """Return R-hat, ESS and MCSE of the log-likelihood and of two rows' effects."""
-        check_is_fitted(self)
-        return self.diagnostics_.copy()
+        return super().posterior(X, y, exposure, treatment=treatment)
 
     def summary(self) -> Summary:
-        """Return what is compared, how well the rows overlap, and what the draws are good for."""
+        """Return what is compared, how well the rows overlap, and each arm's mean outcome."""
         terms, arms = self._terms, self.treatments_
         if arms is None:
             compared = "one more unit of the dose, between {:.3g} and {:.3g}".format(
@@ -229,7 +212,8 @@ class PBDNCausal(Estimator):
             f"{self.unmatched_share_:.1%} of the training rows have no counterpart; see overlap().",
             *uses_of(self.effective_draws_),
         )
-        return Summary(repr(self), facts, {})
+        tables = {} if self.arm_means_ is None else {"Mean outcome": self.arm_means_}
+        return Summary(repr(self), facts, tables)
 
     @property
     def _terms(self) -> Treatment:
@@ -254,14 +238,12 @@ class PBDNCausal(Estimator):
             raise ValueError("treatment and control are the same, so there is nothing to compare.")
         return replace(self.fit_, terms=replace(terms, compared=(first, *others)))
 
-    def _observed(
-        self, matrix: Matrix, y: Any, treatment: Any, exposure: Any
-    ) -> tuple[Any, Extras]:
-        n_rows, answers = matrix.shape[0], self._terms.answers
+    def _observed(self, n_rows: int, y: Any, **given: Any) -> tuple[Any, Extras]:
+        treatment, answers = given.pop("treatment"), self._terms.answers
         if treatment is None:
             raise ValueError("The rows need their treatment, as treatment=.")
         y = y if y is None or answers is None else codes_among(answers, y, n_rows)
-        y, extras = self.fit_.observed(n_rows, y, exposure=exposure)
+        y, extras = self.fit_.observed(n_rows, y, **given)
         coded = self._terms.coded(treatment if np.ndim(treatment) else [treatment] * n_rows, n_rows)
         return y if y is None or answers is None else y.astype(int), extras | {"treatment": coded}
 

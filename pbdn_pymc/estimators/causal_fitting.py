@@ -1,4 +1,4 @@
-"""The fit of a treatment's effect from top to bottom: check, encode, sample twice, and judge."""
+"""The fit of a treatment's effect from top to bottom: encode, sample twice, judge and target."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 
 from pbdn_pymc.alerts import warn
+from pbdn_pymc.backend.threads import on_one_thread
+from pbdn_pymc.causal.checks import Checks, arm_means
 from pbdn_pymc.causal.reading import (
     OverlapWarning,
     check_not_determined,
     read_propensity,
     read_treatment,
 )
+from pbdn_pymc.causal.targeting import targeted
 from pbdn_pymc.causal.treatment import Arms, Dose, Treatment
-from pbdn_pymc.estimators.plan import checked_sampling
+from pbdn_pymc.estimators.plan import Plan, checked_sampling
 from pbdn_pymc.estimators.preparing import prepare, quantity_family
 from pbdn_pymc.estimators.progress import progress
 from pbdn_pymc.estimators.sampling import sampled
-from pbdn_pymc.numerics.coarsening import coarse_size
 from pbdn_pymc.numerics.rows import Scaling, sample_of
 from pbdn_pymc.numerics.weights import Weights
 from pbdn_pymc.outcomes.classes import Bernoulli, Categorical
@@ -28,8 +30,7 @@ from pbdn_pymc.results.collapse import check_not_collapsed
 from pbdn_pymc.results.fit import Fit, Target
 from pbdn_pymc.results.fit_warnings import effective_draws_of, joint_statistics
 from pbdn_pymc.results.portfolio import with_portfolio
-from pbdn_pymc.tables.quantiles import knots_of, quantiles
-from pbdn_pymc.tables.targets import complete_column
+from pbdn_pymc.tables.targets import complete_column, ranks_of
 from pbdn_pymc.tables.training import Training
 
 PROPENSITY_CHAINS = {"chains": 2, "draws": 8, "tune": 8}
@@ -50,16 +51,9 @@ def fit_causal(
     treatment: Any,
     propensity: Any,
     exposure: Any,
-) -> tuple[Fit, pd.DataFrame, float, float]:
-    """Fit a `PBDNCausal`, whose `options` are its parameters.
-
-    Returns
-    -------
-    fit : Fit
-    diagnostics : pandas.DataFrame
-    effective_draws, unmatched_share : float
-    """
-    chains = checked_sampling(options)
+) -> tuple[Fit, Checks]:
+    """Fit a `PBDNCausal`, whose `options` are its parameters."""
+    plan, chains = Plan.of(options), checked_sampling(options)
     arms, coded = read_treatment(treatment)
     extras = {"treatment": coded, "exposure": exposure} | read_propensity(
         propensity, len(coded), arms
@@ -70,7 +64,10 @@ def fit_causal(
         and len(pd.unique(complete_column(y))) == 2
     )
     inputs, target, rows = prepare(X, y, weights, groups, extras, classify=is_binary)
+    plan.check_size(len(rows.y), rows.matrix.shape[1], 2)
     check_not_determined(inputs, rows)
+    if target.labels is not None and ranks_of(target.labels, y, "auto") == (1, 0):
+        target, rows = replace(target, labels=target.labels[::-1]), replace(rows, y=1 - rows.y)
     family = _family(options.likelihood, y, target, rows)
     inputs = replace(inputs, average=Scaling.of(rows.matrix).mean)
     names = target.names | (
@@ -85,8 +82,11 @@ def fit_causal(
         )
         terms = _terms(fitted, rows, arms, target.labels)
         fit = Fit(inputs, family, Weights(), replace(target, labels=None, names=names), terms)
-        fit = with_portfolio(sampled(fit, rows, seed=seed, **shared, **chains), rows)
+        fit = sampled(fit, rows, seed=seed, **shared, **chains)
     check_not_collapsed(fit, rows)
+    # The chains are judged before targeting, whose independent noise would flatter them.
+    judged = joint_statistics(fit, rows), effective_draws_of(fit, rows)
+    fit = with_portfolio(on_one_thread(targeted, fit, rows, np.random.default_rng(seed)), rows)
 
     some = rows.at(sample_of(len(rows.y), 2000))
     unmatched = float(
@@ -98,7 +98,7 @@ def fit_causal(
             "effects are extrapolated. overlap(X) marks them, and you can average over the others.",
             OverlapWarning,
         )
-    return fit, joint_statistics(fit, rows), effective_draws_of(fit, rows), unmatched
+    return fit, Checks(seed, *judged, unmatched, arm_means(fit, rows))
 
 
 def _family(likelihood: str, y: Any, target: Target, rows: Training) -> Family:
@@ -106,9 +106,7 @@ def _family(likelihood: str, y: Any, target: Target, rows: Training) -> Family:
     if target.labels is not None:
         Bernoulli.check(rows.y, beside)
         return Bernoulli()
-    family = quantity_family(likelihood, y, replace(rows, extras=beside), Normal)
-    # Noise that varies would take the variation of the effect for its own.
-    return family.plain() if family.noise_outputs else family
+    return quantity_family(likelihood, y, replace(rows, extras=beside), Normal)
 
 
 def _propensity_rows(rows: Training, arms: np.ndarray | None) -> tuple[Family, Training]:
@@ -129,13 +127,7 @@ def _propensity_rows(rows: Training, arms: np.ndarray | None) -> tuple[Family, T
 
 
 def _terms(propensity: Fit, rows: Training, arms: np.ndarray | None, answers: Any) -> Treatment:
-    treatment = rows.extras["treatment"]
-    if arms is not None:
-        shares = np.bincount(treatment, rows.weights, len(arms)) / rows.weights.sum()
-        return Arms(propensity, tuple(range(len(arms))), answers, arms, shares)
-    least, *quartiles, most = quantiles(treatment, np.linspace(0, 1, 5)).tolist()
-    low, high = (quartiles[0], quartiles[2]) if quartiles[0] < quartiles[2] else (least, most)
-    knots = knots_of(treatment, 4)[1:-1]
-    residuals = treatment - propensity.mean(rows.matrix)[:, 0]
-    spread, noise = coarse_size(np.std([treatment, residuals], axis=1)).tolist()
-    return Dose(propensity, (low, high), answers, knots, spread, noise, high - low)
+    if arms is None:
+        return Dose.of(propensity, rows, answers)
+    shares = np.bincount(rows.extras["treatment"], rows.weights, len(arms)) / rows.weights.sum()
+    return Arms(propensity, tuple(range(len(arms))), answers, arms, shares)

@@ -1,10 +1,10 @@
 """Handing a fitted estimator over to a server that has only onnxruntime."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.anr.network import GrownNetwork
@@ -12,6 +12,7 @@ from pbdn_pymc.estimators.saving import ESTIMATORS
 from pbdn_pymc.estimators.survival import PBDNSurvival
 from pbdn_pymc.files.atomic import replacing
 from pbdn_pymc.numerics.draws import tails
+from pbdn_pymc.outcomes.survival import SurvivalAt
 from pbdn_pymc.stacking.ensemble import Ensemble
 
 
@@ -75,8 +76,9 @@ def to_onnx(
         name = "probabilities" if hasattr(model, "classes_") else fit.terms.quantity or "prediction"
         views, about = {name: fit}, {"levels": levels.tolist()} if fit.weights.has_draws else {}
         if times is not None:
-            views["survival"] = fitted._view("survival", times)
-            about["times"] = np.ravel(times).tolist()
+            at = fitted._times(times)
+            views["survival"] = replace(fit, family=SurvivalAt(**vars(fit.family), times=at))
+            about["times"] = at.tolist()
         if fit.terms.axis is not None:
             about["treatments"] = list(map(str, fit.terms.axis))
         exported = pbdn_graph(views, levels, about)

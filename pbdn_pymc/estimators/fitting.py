@@ -208,7 +208,7 @@ def _provisional(fit: Fit, stages: Stages, rows: Training) -> Stages:
     X = dense(some.matrix)
     if _needs_mimic(fit):
         free = {each.free: each.start for each in fit.terms.form.parameters(fit.family)}
-        zeros = np.zeros((len(X), fit.family.outputs + fit.terms.form.count))
+        zeros = np.zeros((len(X), fit.terms.form.outputs(fit.family)))
         return replace(stages, mimic=mimicking(built.layers, X, zeros, free))
     if fit.target.labels is None:
         return replace(stages, projected=headed(built, fit.family, X, some.rates[:, None]))

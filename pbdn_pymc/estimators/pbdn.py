@@ -1,7 +1,4 @@
-"""What the PBDN estimators share: their options, and the methods that hand out the posterior.
-
-Those methods import xarray, ArviZ and PyMC when they are called, because predicting needs none.
-"""
+"""What the PBDN estimators share: the options and the methods of their small network."""
 
 import copy
 from collections.abc import Callable
@@ -9,13 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from pbdn_pymc.deep.draws import NetworkDraws
-from pbdn_pymc.estimators.base import Estimator, part_of
+from pbdn_pymc.estimators.base import part_of
 from pbdn_pymc.estimators.plan import Plan
 from pbdn_pymc.estimators.preparing import Prepared, prepare
+from pbdn_pymc.estimators.sampled import Sampled
 from pbdn_pymc.estimators.stages import Stages
 from pbdn_pymc.ishm.prior import Prior
 from pbdn_pymc.outcomes.family import Family
@@ -27,11 +23,10 @@ from pbdn_pymc.tables.training import Training
 
 if TYPE_CHECKING:
     from pymc import Model
-    from xarray import DataTree
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PBDN(Estimator):
+class PBDN(Sampled):
     """`PBDNClassifier` describes the options and the attributes."""
 
     monotonic_cst: Any = None
@@ -40,34 +35,20 @@ class PBDN(Estimator):
     max_depth: int = 10
     max_hyperplanes: int = 20
     prior: Prior | None = None
-    chains: int | None = None
-    draws: int | None = None
-    tune: int | None = None
-    ess: int | None = None
     sweeps: int = 2
     warm_start: bool = False
-    n_jobs: int | None = None
-    progressbar: bool | str = "auto"
-    random_state: Any = None
 
-    likelihood_ = part_of("fit_", "family.name")
+    _record = property(lambda self: self.stages_)
     networks_ = part_of("stages_", "stacks")
     representative_ = part_of("stages_", "representative")
     predicts_mean_ = part_of("stages_", "predicts_mean")
-    seed_ = part_of("stages_", "seed")
     built_with_ = part_of("stages_", "built_with")
     projected_ = part_of("stages_", "projected")
     fidelity_ = part_of("stages_", "fidelity")
-    diagnostics_ = part_of("stages_", "diagnostics")
     network_ = part_of("stages_", "network")
     depth_ = part_of("stages_", "depth")
     widths_ = part_of("stages_", "widths")
     selection_ = part_of("stages_", "selection")
-
-    @property
-    def joint_(self) -> NetworkDraws | None:
-        """The draws of the joint network, if the fit was refined."""
-        return self.fit_.weights if isinstance(self.fit_.weights, NetworkDraws) else None
 
     @property
     def prediction_cost_(self) -> float:
@@ -104,43 +85,6 @@ class PBDN(Estimator):
         small.fit_ = small.stages_.small_fit(fit)
         return small.set_params(warm_start=False)
 
-    def posterior(
-        self, X: Any = None, y: Any = None, exposure: Any = None, **extras: Any
-    ) -> "DataTree":
-        """Return the draws of the joint network, which is the model that predicts, for ArviZ.
-
-        ::
-
-            az.loo(model.posterior(X=X, y=y))
-
-        Parameters
-        ----------
-        X : table of shape (rows, columns), optional
-            Adds the posterior predictive, and the predictions that `pbdn_pymc.diagnostics` judges.
-        y : array of shape (rows,), optional
-            Adds the log-likelihood and the observed data. `az.loo` needs the training rows.
-        exposure : array of shape (rows,), optional
-            For a regressor of counts or amounts.
-        **extras
-            For survival, the times of `entry`.
-
-        Returns
-        -------
-        xarray.DataTree
-            Its outcome is named "y". A class is given by its position in ``classes_``.
-        """
-        from pbdn_pymc.results.idata import joint_idata
-
-        fit, rng = self._joint("posterior"), np.random.default_rng(self.seed_)
-        if X is None:
-            if y is not None or exposure is not None:
-                raise ValueError("posterior needs the rows X to go with y and exposure.")
-            return joint_idata(fit, None, None, {}, rng)
-        matrix = self._read(X)
-        return joint_idata(
-            fit, matrix, *fit.observed(matrix.shape[0], y, exposure=exposure, **extras), rng
-        )
-
     def pymc_model(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, **extras: Any
     ) -> "Model":
@@ -170,19 +114,6 @@ class PBDN(Estimator):
         rows = Training(matrix, values, weights, np.arange(n_rows), extras)
         return joint_model(fit.inputs, fit.family, fit.terms, cast(NetworkDraws, fit.weights), rows)
 
-    def diagnostics(self) -> pd.DataFrame:
-        """Return R-hat, ESS and MCSE of quantities that the order of the units cannot affect.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each quantity. The table was computed during the fit.
-        """
-        check_is_fitted(self)
-        if self.diagnostics_ is None:
-            raise ValueError('diagnostics needs chains: a finished fit with inference="gibbs".')
-        return self.diagnostics_.copy()
-
     def _has_draws(self) -> bool:
         return isinstance(fit_of(self).weights, NetworkDraws) or self.stages_.has_draws
 
@@ -204,14 +135,6 @@ class PBDN(Estimator):
         if not self._has_draws():
             raise ValueError(
                 f'{method} needs posterior draws: a fit with inference="gibbs", before compact().'
-            )
-        return self.fit_
-
-    def _joint(self, method: str) -> Fit:
-        if not isinstance(fit_of(self).weights, NetworkDraws):
-            raise ValueError(
-                f"{method} needs the posterior draws of the joint network: a finished fit that "
-                "was refined, before compact()."
             )
         return self.fit_
 

@@ -41,20 +41,20 @@ class Plan:
     The defaults stand for the options that an estimator does not have.
     """
 
-    criterion: str
-    depth: int | None
-    max_depth: int
-    max_hyperplanes: int
-    prior: Prior | None
     chains: int | None
     draws: int | None
     tune: int | None
     ess: int | None
-    sweeps: int
-    warm_start: bool
     n_jobs: int | None
     progressbar: bool | str
     random_state: Any
+    criterion: str = "aic_eps"
+    depth: int | None = None
+    max_depth: int = 10
+    max_hyperplanes: int = 20
+    prior: Prior | None = None
+    sweeps: int = 2
+    warm_start: bool = False
     monotonic_cst: Any = None
     likelihood: str | None = None
     classifies: bool = False
@@ -175,8 +175,8 @@ class Plan:
         cells = n_rows * (n_features + self.max_hyperplanes)
         if inference != "sgd" and cells > MAX_CELLS:
             raise ValueError(
-                f"rows x (features + max_hyperplanes) is {cells:,}, and the limit for {method} is "
-                f"{MAX_CELLS:,}. {way_out}."
+                f"rows x (features + {self.max_hyperplanes} hyperplanes) is {cells:,}, and the "
+                f"limit for {method} is {MAX_CELLS:,}. {way_out}."
             )
         machines = self.networks * n_classes * self._kept_draws
         trace = machines * self.max_hyperplanes * (n_features + 1)

@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from pbdn_pymc.causal.checks import Checks
 from pbdn_pymc.estimators.anr import ANRClassifier, ANRRegressor
 from pbdn_pymc.estimators.causal import PBDNCausal
 from pbdn_pymc.estimators.classifier import PBDNClassifier
@@ -28,7 +29,7 @@ ESTIMATORS: dict[str, type] = {
     "ANRClassifier": ANRClassifier,
     "ANRRegressor": ANRRegressor,
 }
-_CHECKS = ("seed", "effective_draws", "unmatched_share")
+_CHECK_TABLES = ("diagnostics", "arm_means")
 
 
 def save(model: BaseEstimator, path: str | os.PathLike[str]) -> None:
@@ -91,10 +92,9 @@ def _document(model: Any) -> Document:
     if isinstance(model, PBDN):
         return document | {"stages": _write_stages(model.stages_)}
     if isinstance(model, PBDNCausal):
-        table = schema.write_frame(model.diagnostics_)
-        return document | {
-            "checks": {"diagnostics": table} | {k: getattr(model, k + "_") for k in _CHECKS}
-        }
+        checks = vars(model.checks_)
+        tables = {k: schema.write_frame(checks[k]) for k in _CHECK_TABLES if checks[k] is not None}
+        return document | {"checks": checks | tables}
     history = schema.write_frame(model.history_)
     prices = {"gamma": float(model.gamma_), "weight_scale": float(model.weight_scale_)}
     return document | {"growth": prices | {"history": history}}
@@ -112,9 +112,9 @@ def _estimator(document: Document) -> Any:
         model.fit_ = schema.read_fit(document["fit"], model.stages_.weights)
     elif isinstance(model, PBDNCausal):
         part, model.fit_ = document["checks"], schema.read_fit(document["fit"])
-        model.diagnostics_ = schema.read_frame(part["diagnostics"])
-        for key in _CHECKS:
-            setattr(model, key + "_", part[key])
+        model.checks_ = Checks(
+            **part | {k: schema.read_frame(part[k]) for k in _CHECK_TABLES if part[k]}
+        )
     else:
         part, model.fit_ = document["growth"], schema.read_fit(document["fit"])
         model.gamma_, model.weight_scale_ = part["gamma"], part["weight_scale"]

@@ -39,6 +39,8 @@ class Family:
         Whether a row can say so much about its mean that a fine basis and a longer warm-up pay.
     noise_moves_mean : bool
         Whether the mean depends on the noise outputs.
+    shrunk : int
+        How many of the last outputs are expected to be 0, and share a scale that can shrink them.
     outputs : int
         How many outputs the network needs.
     """
@@ -51,6 +53,7 @@ class Family:
     quantity: ClassVar[str] = "prediction"
     is_precise: ClassVar[bool] = False
     noise_moves_mean: ClassVar[bool] = True
+    shrunk: ClassVar[int] = 0
 
     outputs: int = 1
 
@@ -59,10 +62,9 @@ class Family:
         """Return the family under which outputs of about 0 and spread 1 suit these outcomes."""
         return cls()
 
-    @classmethod
-    def unpacked(cls, y: Any) -> tuple[Any, Extras]:
-        """Split the y that a user gives into the outcome and any extra columns inside it."""
-        return y, {}
+    def unpacked(self, y: Any, extras: Extras) -> tuple[Any, Extras]:
+        """Return the outcome in a user's y, and the extra columns with any that are inside y."""
+        return y, extras
 
     @classmethod
     def check(cls, y: np.ndarray | None, extras: Extras) -> None:

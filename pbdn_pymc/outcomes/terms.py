@@ -28,14 +28,23 @@ class Form:
     count: int = 0
     is_positive: bool = False
     constants: tuple[Signed, ...] = ()  # added to the first coefficients, which then only vary
-    noise: Vector | None = None  # the coefficients of the same functions in the noise's output
+    noise: Vector | None = None  # the coefficients of the last functions in the noise's output
+    noise_is_alone: bool = False  # whether they replace the network's own output for the noise
+
+    def outputs(self, family: Family) -> int:
+        """Return how many outputs the network needs."""
+        return family.outputs + self.count - self.noise_is_alone
+
+    def shrunk(self, family: Family) -> int:
+        """Return how many of the last outputs share a scale that can shrink them to 0."""
+        return len(self.constants) if self.count else family.shrunk
 
     def parameters(self, family: Family) -> list[Parameter]:
         """Return the variables that are sampled beside the network: the family's, and these."""
         return [*family.parameters.values(), *self.constants, *filter(None, [self.noise])]
 
     def combined(self, g: Any, functions: Any, free: Own, maths: Any = np) -> Any:
-        """Return the family's outputs, given g (outputs, ..., rows) and B (count, rows)."""
+        """Return the family's outputs, given g (outputs, ..., rows) and B (functions, rows)."""
         if not self.count:
             return g
         first = g[0] + sum(
@@ -44,12 +53,11 @@ class Form:
         coefficients = g[-self.count :]
         if self.is_positive:
             coefficients = ((coefficients + maths.sqrt(coefficients**2 + 4 * ROUNDING)) / 2) ** 2
-        first = first + (coefficients * (functions if g.ndim == 2 else functions[:, None])).sum(
-            axis=0
-        )
-        others = g[1 : -self.count]
+        varied = functions[: self.count] if g.ndim == 2 else functions[: self.count, None]
+        first, others = first + (coefficients * varied).sum(axis=0), g[1 : -self.count]
         if self.noise:
-            others = others + self.noise.value(free, maths) @ functions
+            noise = (self.noise.value(free, maths) @ functions[-self.noise.size :])[None]
+            others = noise if self.noise_is_alone else others + noise
         return maths.concatenate([first[None], others])
 
     def typical(self, g: np.ndarray) -> np.ndarray:
@@ -96,7 +104,7 @@ class Terms:
         return X
 
     def functions(self, X: Any, visible: Any, extras: Extras, maths: Any = np) -> Any:
-        """Return B (count, rows)."""
+        """Return B (functions, rows). Any after the first `count` are for the noise alone."""
         return np.zeros((0, X.shape[0]))
 
     def response(

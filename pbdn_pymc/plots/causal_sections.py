@@ -23,6 +23,18 @@ def average(model: PBDNCausal, X: Any) -> str:
     return say(*words) + html_table(table)
 
 
+def arm_means(model: PBDNCausal) -> str:
+    """Return the observed and the fitted mean outcome of each arm, if the model has them."""
+    if model.arm_means_ is None:
+        return ""
+    words = (
+        "The mean outcome of the training rows that had each treatment, beside the model's mean",
+        "for the same rows. The two should be close. Arms also differ for reasons other than the",
+        "treatment, unless it was randomised.",
+    )
+    return say(*words) + html_table(model.arm_means_)
+
+
 def spread(model: PBDNCausal, X: Any) -> str:
     """Return the quantiles of the rows' effects, and the shares whose sign is clear."""
     effects = model.effect(X)

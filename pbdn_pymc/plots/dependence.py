@@ -73,6 +73,7 @@ def effects(
             for c, v in zip(columns, bases, strict=True)
         )
         title += f"\n{'ratio to' if is_ratio else 'difference from'} {', '.join(at_base)}"
+        title += f"\n({table.columns.name})" if table.columns.name else ""
 
     ax = one_axes(ax)
     for scale, axis in zip(scales, (ax.xaxis, ax.yaxis), strict=False):

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics
 
 from pbdn_pymc.deep.draws import NetworkDraws
-from pbdn_pymc.plots.lifetimes import kaplan_meier, usual_time
+from pbdn_pymc.plots.lifetimes import kaplan_meier_of, usual_time
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.scores import concordance
 from pbdn_pymc.results.summary import number
@@ -69,13 +69,13 @@ def _of_quantities(fit: Fit, rate: np.ndarray, y: np.ndarray, exposure: np.ndarr
 
 
 def _of_times(model: Any, X: Any, risk: np.ndarray, y: np.ndarray, extras: Extras) -> Scores:
-    time, event = usual_time(model, y, extras), extras["event"] > 0
-    if not event.any() or y[event].min() == y.max():  # no two subjects can be compared
+    time, ordered = usual_time(model, y, extras), concordance(risk, y, extras)
+    if np.isnan(ordered):  # no two subjects can be compared
         return {}
     top = _top(-model.predict_survival(X, [time])[:, 0])
-    chances = [kaplan_meier(y, extras, time, rows)[0] for rows in (top, slice(None))]
+    chances = [1 - kaplan_meier_of(rows, y, extras, time).survival for rows in (top, slice(None))]
     lift = {f"{name}, by time {number(time)}": each for name, each in _lift(*chances).items()}
-    return {"concordance (higher is better)": [concordance(risk, y, event), 0.5]} | lift
+    return {"concordance (higher is better)": [ordered, 0.5]} | lift
 
 
 def _top(predicted: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from pbdn_pymc.estimators.survival import PBDNSurvival
@@ -12,12 +13,14 @@ from pbdn_pymc.options import check_count, check_number
 from pbdn_pymc.plots.calibration import bands_of, draw_bands, share_interval
 from pbdn_pymc.plots.dependence import draw_curve
 from pbdn_pymc.plots.style import has_draws, legend_above, one_axes
+from pbdn_pymc.results.scores import KaplanMeier, kaplan_meier
 from pbdn_pymc.results.summary import number
 from pbdn_pymc.tables.targets import required
 from pbdn_pymc.tables.training import Extras
 from pbdn_pymc.tables.user_columns import row_labels, take_rows
 
-CURVES, POINTS = 5, 60
+CURVES, POINTS = 5, 200
+LIFE_TABLE_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
 
 
 def survival(
@@ -46,14 +49,15 @@ def survival(
     """
     risk = _checked(model).predict(X)
     at: Any = np.argsort(risk)[evenly(len(risk), CURVES)] if rows is None else rows
-    chosen, times = take_rows(X, at), np.linspace(0, model.horizon_, POINTS)
+    chosen, times = take_rows(X, at), np.linspace(model.start_, model.horizon_, POINTS)
     curves = np.full((len(at), POINTS, 3), np.nan)
     curves[..., 0] = model.predict_survival(chosen, times)
     if has_draws(model):
         curves[..., 1:] = model.predict_interval(chosen, times, prob)
     ax = one_axes(ax)
     handles = [draw_curve(ax, times, each, code) for code, each in enumerate(curves)]
-    ax.set(xlabel="time", ylabel="chance of no event", ylim=(0, 1.02))
+    since = f", given none before {number(model.start_)}" * (model.start_ > 0)
+    ax.set(xlabel="time", ylabel=f"chance of no event{since}", ylim=(0, 1.02))
     legend_above(ax, handles, [f"row {each}" for each in row_labels(X, len(risk))[list(at)]])
     return ax
 
@@ -91,10 +95,12 @@ def survival_calibration(
     n_rows = len(_checked(model).predict(X))
     times, extras = model.fit_.observed(n_rows, required(y), entry=entry)
     time = usual_time(model, times, extras) if time is None else time
+    time = model.fit_.family.as_times(time, "time")
     check_number("time", time, above=0)
     chance = 1 - model.predict_survival(X, [time])[:, 0]
     bands = bands_of(chance, bins)
-    observed, worth = np.transpose([kaplan_meier(times, extras, time, at) for at in bands])
+    found = [kaplan_meier_of(at, times, extras, time) for at in bands]
+    observed, worth = np.transpose([(1 - each.survival, each.worth) for each in found])
     predicted, ends = [chance[at].mean() for at in bands], share_interval(observed * worth, worth)
     ax = draw_bands(one_axes(ax), predicted, observed, *ends)
     ax.set(xlabel=f"predicted chance of an event by time {number(time)}", ylabel="observed")
@@ -102,24 +108,39 @@ def survival_calibration(
 
 
 def usual_time(model: Any, times: np.ndarray, extras: Extras) -> float:
-    """Return the median time of the events after 0, or without any, half the model's horizon."""
+    """Return the median time of the events after 0, or without any, the middle of the curves."""
     events = times[(extras["event"] > 0) & (times > 0)]
-    return float(number(np.median(events) if len(events) else model.horizon_ / 2).replace(",", ""))
+    return _rounded(np.median(events) if len(events) else (model.start_ + model.horizon_) / 2)
 
 
-def kaplan_meier(times: np.ndarray, extras: Extras, until: float, rows: Any) -> tuple[float, float]:
-    """Return some rows' chance of an event by a time, and how many complete rows that is worth."""
-    entry = extras.get("entry", 0 * times)[rows]
-    times, event, entry = times[rows], extras["event"][rows] > 0, np.where(entry > 0, entry, -1)
-    at, events = np.unique(times[event & (entry < times) & (times <= until)], return_counts=True)
-    at_risk = np.searchsorted(np.sort(entry), at) - np.searchsorted(np.sort(times), at)
-    alive, left = np.prod(1 - events / at_risk), np.sum((entry < until) & (until <= times))
-    if alive == 0:
-        return 1.0, float(events.sum())
-    if not left:
-        return np.nan, np.nan
-    greenwood = np.sum(events / at_risk / (at_risk - events))
-    return float(1 - alive), float((1 / alive - 1) / greenwood if greenwood else left)
+def kaplan_meier_of(rows: Any, times: np.ndarray, extras: Extras, until: float) -> KaplanMeier:
+    """Return the estimate for some of the rows."""
+    return kaplan_meier(times[rows], {name: each[rows] for name, each in extras.items()}, until)
+
+
+def life_table(model: Any, X: Any, times: np.ndarray, extras: Extras) -> pd.DataFrame:
+    """Set the model beside Kaplan and Meier's estimate, at quantiles of the times of events."""
+    events = times[extras["event"] > 0]
+    at = np.unique([_rounded(each) for each in np.quantile(events, LIFE_TABLE_LEVELS)])
+    rows = []
+    for time, predicted in zip(at, model.predict_survival(X, at).T, strict=True):
+        found = kaplan_meier(times, extras, time)
+        rows.append(
+            {
+                "time": time,
+                "at risk": found.at_risk,
+                "events so far": found.events,
+                "no event: Kaplan-Meier": found.survival,
+                "no event: this model": predicted.mean(),
+                "Brier score: Kaplan-Meier": found.brier(found.survival),
+                "Brier score: this model": found.brier(predicted),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _rounded(time: float) -> float:
+    return float(number(time).replace(",", ""))
 
 
 def _checked(model: Any) -> PBDNSurvival:

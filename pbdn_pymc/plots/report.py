@@ -25,7 +25,7 @@ from pbdn_pymc.plots import causal_sections as causal
 from pbdn_pymc.plots.calibration import predictions, reliability, telling_classes
 from pbdn_pymc.plots.dependence import effects
 from pbdn_pymc.plots.judging import LIFT, scores_of
-from pbdn_pymc.plots.lifetimes import survival, survival_calibration
+from pbdn_pymc.plots.lifetimes import life_table, survival, survival_calibration
 from pbdn_pymc.plots.page import image, listed, page, say
 from pbdn_pymc.plots.ranking import draw_importance
 from pbdn_pymc.plots.style import list_size, quantity
@@ -216,12 +216,29 @@ def _calibration(s: Subject) -> str:
     return say(words, how, "A good model follows the dashed line.") + figure
 
 
+def _follow_up(s: Subject) -> str:
+    if s.y is None or "event" not in s.response.fit.family.extras:
+        return ""
+    events = int(s.observed[1]["event"].sum())
+    counts = say(f"These {s.n_rows:,} rows have {events:,} events. The others are censored.")
+    words = (
+        "The Brier score is the mean squared error of the chance of no event, so lower is better.",
+        "Kaplan and Meier's estimate gives every row the same chance.",
+    )
+    if not events:
+        return counts
+    return counts + say(*words) + html_table(life_table(s.model, s.X, *s.observed))
+
+
 def _curves(s: Subject) -> str:
     if "event" not in s.response.fit.family.extras:
         return ""
     words = (
         "The chance of no event for a few rows, from the lowest risk to the highest. Risk is the",
-        f"share of the time up to {number(s.model.horizon_)} that a subject is expected to lose.",
+        f"share of the time from {number(s.model.start_)} to {number(s.model.horizon_)} that a",
+        "subject is expected to lose.",
+        "Curves start at the first entry, and are for subjects with no event before then."
+        * (s.model.start_ > 0),
         "Bands are 90% credible intervals." * s.has_bands,
     )
     return say(*words) + image(lambda f: survival(s.model, s.X, ax=f.subplots()), (6, 4), "Curves")
@@ -306,10 +323,12 @@ def _diagnostics(s: Subject) -> str:
 SECTIONS: dict[str, Callable[[Subject], str]] = {
     "Model": _model,
     "Average effect": lambda s: causal.average(s.model, s.X) if s.is_causal else "",
+    "Mean outcomes": lambda s: causal.arm_means(s.model) if s.is_causal else "",
     "Spread of effects": lambda s: causal.spread(s.model, s.X) if s.is_causal else "",
     "Overlap": lambda s: causal.counterparts(s.model, s.X, s.treatment) if s.is_causal else "",
     "Assumptions": lambda s: causal.assumptions() if s.is_causal else "",
     "Scores": _scores,
+    "Follow-up": _follow_up,
     "Calibration": _calibration,
     "Survival curves": _curves,
     "Importance": lambda s: "" if s.is_causal else _importance(s),

@@ -25,6 +25,9 @@ from pbdn_pymc.tables.user_columns import Column, row_labels, take_rows
 
 CURVE_POINTS, MAP_POINTS = 30, 15
 
+NOT_HAZARDS = "ratio of time lost, not a hazard ratio"
+"""The heading of a survival model's ratios."""
+
 
 def effects(
     model: Any,
@@ -71,6 +74,7 @@ def effects(
         A value of the column, or a pair for two columns. Each draw's prediction is then compared
         with its own at that value, so the band leaves out the uncertain overall level.
     compare : {"difference", "ratio"}, default="difference"
+        For survival, a ratio is one of time lost. See `PBDNSurvival.hazard_ratio` for hazards.
     name : str, optional
         The name given to `ishm` or `pbdn`. Needed only where a model has several.
     link : callable, optional
@@ -123,7 +127,8 @@ def effects(
         table = table.merge(key, how="cross")
     ends = np.concatenate([summarised(each, prob).reshape(-1, 3) for each in curves])
     table[[unused_name(each, table.columns) for each in SUMMARY]] = ends
-    return table
+    is_risk_ratio = compare == "ratio" and response.quantity == "risk"
+    return table.rename_axis(columns=NOT_HAZARDS) if is_risk_ratio else table
 
 
 def _compared(curves: np.ndarray, base: np.ndarray, compare: str) -> np.ndarray:

@@ -125,20 +125,20 @@ class Fit:
 
     def outcome_mean(self, X: Matrix, extras: Extras) -> np.ndarray:
         """Return the mean (rows,) of new outcomes, given all the extra columns."""
-        parts = self._outputs(X, extras)
+        parts = self.outputs(X, extras)
         means = [self.family.mean(f, own)[-1].mean(axis=0) for _, (f, own, _) in parts]
         return np.hstack(means) * extras.get("exposure", 1.0)
 
     def quantiles(self, X: Matrix, extras: Extras, levels: np.ndarray) -> np.ndarray:
         """Return quantiles (rows, levels) of new outcomes."""
         return np.vstack(
-            [self.family.quantiles(*given, levels) for _, given in self._outputs(X, extras)]
+            [self.family.quantiles(*given, levels) for _, given in self.outputs(X, extras)]
         )
 
     def spread(self, X: Matrix, extras: Extras) -> np.ndarray:
         """Return the standard deviation (rows,) of new outcomes."""
         return np.sqrt(
-            np.hstack([self.family.moments(*given)[1] for _, given in self._outputs(X, extras)])
+            np.hstack([self.family.moments(*given)[1] for _, given in self.outputs(X, extras)])
         )
 
     def log_density(self, X: Matrix, y: np.ndarray, extras: Extras) -> np.ndarray:
@@ -154,12 +154,12 @@ class Fit:
 
     def outcome_draws(self, X: Matrix, extras: Extras, rng: np.random.Generator) -> np.ndarray:
         """Return a new outcome for each draw and row (draws, rows)."""
-        return np.hstack([self.family.draw(*given, rng) for _, given in self._outputs(X, extras)])
+        return np.hstack([self.family.draw(*given, rng) for _, given in self.outputs(X, extras)])
 
     def observed(self, n_rows: int, y: Any, **extras: Any) -> tuple[Any, Extras]:
         """Return a user's y, which may be None, and extra columns, as the family reads them."""
-        y, inside = (None, {}) if y is None else self.family.unpacked(y)
-        extras, labels = extras_of(n_rows, **extras | inside), self.target.labels
+        y, extras = (None, extras) if y is None else self.family.unpacked(y, extras)
+        extras, labels = extras_of(n_rows, **extras), self.target.labels
         if y is not None:
             self.check_exposure(extras.get("exposure"))
             y = complete_column(y, "y", n_rows)
@@ -192,7 +192,7 @@ class Fit:
         """Yield chunks of rows, each with its features, what the network reads, and its outputs."""
         draws = min(most or self.weights.count, self.weights.count)
         dtype = "float32" if draws > 1 and X.shape[0] * draws >= BULK else "float64"
-        outputs = self.family.outputs + self.terms.form.count
+        outputs = self.terms.form.outputs(self.family)
         for part in chunks(X.shape[0], 2 * (draws * outputs + X.shape[1] + 100)):
             visible = self.terms.visible(features := dense(X[part]))
             yield (
@@ -207,7 +207,7 @@ class Fit:
         for _, features, visible, g in self._evaluated(X, most):
             yield self.terms.response(self.family, g, features, visible, free)
 
-    def _outputs(self, X: Matrix, extras: Extras) -> Iterator[tuple[slice, tuple[Any, Any, Any]]]:
+    def outputs(self, X: Matrix, extras: Extras) -> Iterator[tuple[slice, tuple[Any, Any, Any]]]:
         """Yield chunks of rows, each with the family's outputs, own variables and extra columns."""
         free = self.weights.own()
         for part, features, visible, g in self._evaluated(X):
@@ -216,5 +216,5 @@ class Fit:
             yield part, (f, self.family.values(free), beside)
 
     def _log_likelihoods(self, X: Matrix, y: np.ndarray, extras: Extras) -> Iterator[np.ndarray]:
-        for part, (f, own, beside) in self._outputs(X, extras):
+        for part, (f, own, beside) in self.outputs(X, extras):
             yield self.family.log_density(f, own, y[part], beside)

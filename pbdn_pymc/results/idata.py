@@ -40,6 +40,7 @@ _DIMS = {
     "unit_weight": ["unit"],
     "log_scale": ["scale"],
     "raw": ["weight"],
+    **{name: ["period"] for name in ("baseline", "raw_baseline")},
 }
 
 
@@ -59,10 +60,15 @@ def labelled_draws(fit: Fit, X: Any, axis: pd.Index | None = None) -> xr.DataArr
     """
     matrix, axis = fit.inputs.read(X), fit.axis if axis is None else axis
     check_pointwise(fit.response_draws(matrix[:1]).size * matrix.shape[0])
-    values, dims = fit.by_chain(fit.response_draws(matrix)), ["chain", "draw", "row"]
+    values = fit.by_chain(fit.response_draws(matrix))
+    return labelled(values, X, fit.quantity.replace("prediction", "mean"), axis)
+
+
+def labelled(values: np.ndarray, X: Any, name: str, axis: pd.Index | None) -> xr.DataArray:
+    """Label values (chains, draws, rows of X, responses). Without an `axis` the last is dropped."""
+    dims = ["chain", "draw", "row"]
     coords: dict[Any, Any] = dict(zip(dims, map(np.arange, values.shape), strict=False))
-    coords["row"] = row_labels(X, matrix.shape[0]).to_flat_index().to_numpy()
-    name = fit.quantity.replace("prediction", "mean")
+    coords["row"] = row_labels(X, values.shape[2]).to_flat_index().to_numpy()
     if axis is None:
         return xr.DataArray(values[..., 0], coords, dims, name)
     return xr.DataArray(values, coords | {axis.name: axis.to_numpy()}, [*dims, axis.name], name)

@@ -24,7 +24,7 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
                 f"Unknown label type: y is continuous (it holds {fractions[0]}), but a classifier "
                 "needs classes. Use PBDNRegressor, or convert y to text if its values are classes."
             )
-    seen, codes = _sorted_codes(labels)
+    seen, codes = sorted_codes(labels)
     if len(seen) < 2:
         raise ValueError(f"y holds only one class, '{seen[0]}'; a classifier needs at least two.")
     if len(seen) > MAX_CLASSES:
@@ -114,7 +114,7 @@ def extras_of(n_rows: int, **given: Any) -> dict[str, np.ndarray]:
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     """Return a code from 0 for each row's group, of shape (n_rows,)."""
-    return _sorted_codes(complete_column(groups, "groups", n_rows))[1]
+    return sorted_codes(complete_column(groups, "groups", n_rows))[1]
 
 
 def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -171,7 +171,8 @@ def complete_column(y: Any, name: str = "y", n_rows: int | None = None) -> np.nd
     return values
 
 
-def _sorted_codes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sorted_codes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels, and each label's position among them."""
     codes, seen = pd.factorize(labels)
     try:
         order = np.argsort(seen)

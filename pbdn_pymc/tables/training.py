@@ -127,7 +127,11 @@ def prepared(
     if given.groups is not None:
         groups = pd.factorize(given.groups[rows])[0]
         groups = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
-        weights = weights * row_shares(matrix, training.rates, groups)
+        # Rows of a subject that enter one after another cover different times, so each is evidence.
+        parallel = groups
+        if "entry" in extras:
+            parallel = pd.MultiIndex.from_arrays([groups, extras["entry"]]).factorize(sort=True)[0]
+        weights = weights * row_shares(matrix, training.rates, parallel)
     return encoder, replace(training, weights=weights, groups=groups)
 
 

@@ -1,6 +1,7 @@
 """Treatment effects that are known are recovered, and the fitted model behaves as others do."""
 
 import pickle
+from decimal import Decimal
 
 import joblib
 import numpy as np
@@ -124,6 +125,48 @@ def test_an_effect_on_yes_or_no_is_a_difference_of_chances(tmp_path):
     model = pb.load(tmp_path / "model.nc")
     assert_allclose(average(model), np.mean(expit(1.5 * A + 1) - expit(1.5 * A)), atol=0.12)
     assert (model.posterior(X, y, Z)["log_likelihood"]["y"] < 0).all()
+
+
+def test_each_draw_is_targeted_so_a_wrong_likelihood_still_gives_the_mean():
+    y = NOISE + 10 * COIN * (np.random.default_rng(1).random(N) < 0.1)
+    model = quick(likelihood="student_t", draws=100).fit(X, y, COIN, propensity=0.5)
+    draws = model.effect_draws(X).mean("row")
+    error = np.sqrt(y[COIN].var() / COIN.sum() + y[~COIN].var() / (~COIN).sum())
+    assert abs(draws.mean() - (y[COIN].mean() - y[~COIN].mean())) < error / 4
+    assert_allclose(draws.std(), error, rtol=0.15)
+
+
+def test_a_trial_that_treats_whole_groups_has_the_error_of_its_groups():
+    rng, groups = np.random.default_rng(1), np.arange(N) // 20
+    z, y = groups % 2, rng.normal(size=30)[groups] + NOISE
+    draws = quick().fit(X, y, z, propensity=0.5, groups=groups).effect_draws(X).mean("row")
+    assert_allclose(draws.std(), y.reshape(30, 20).mean(axis=1).std() * np.sqrt(4 / 30), rtol=0.25)
+
+
+def test_each_arm_has_its_own_noise_and_its_means_in_the_summary():
+    y = A + 2 * COIN + NOISE * np.where(COIN, 4, 1)
+    model = quick().fit(X, y, COIN)
+    new = model.posterior(X, y, COIN)["posterior_predictive"]["y"] - model.predict(X, COIN)
+    assert_allclose([new[..., ~COIN].std(), new[..., COIN].std()], [0.5, 2], rtol=0.2)
+    means = model.summary().tables["Mean outcome"][["observed", "fitted"]].T
+    assert_allclose(means, [[y[~COIN].mean(), y[COIN].mean()]] * 2, atol=0.1)
+    assert "Mean outcomes" in pb.plots.report(model, X[:30])
+
+
+@pytest.mark.slow
+def test_a_dose_that_is_mostly_zero_may_jump_and_has_counterparts():
+    rng = np.random.default_rng(1)
+    dose = (rng.random(N) < 0.08) * rng.choice([5, 10, 15, 20, 25, 30, 50], N)
+    model = quick().fit(X, A + 2 * (dose > 0) + NOISE, [*map(Decimal, dose.tolist())])
+    for given in (10, 30):
+        assert_allclose(average(model, treatment=Decimal(given), control=0), 2, atol=0.5)
+    assert average(model) > 0 and model.unmatched_share_ < 0.01
+
+
+def test_outcomes_without_their_rows_are_refused(varying):
+    for given in ({"y": Y}, {"treatment": Z}):
+        with pytest.raises(ValueError, match="needs the rows X"):
+            varying.posterior(**given)
 
 
 def test_rows_count_by_their_weights():

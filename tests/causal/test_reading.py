@@ -1,8 +1,11 @@
 """Treatments that cannot be studied are refused, and ordinary ones are not."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import pbdn_pymc as pb
 from pbdn_pymc.causal.reading import check_not_determined, read_treatment
@@ -30,6 +33,7 @@ RARE = 1.0 * (np.arange(N) % 150 == 7)
         ({"X": X.assign(copy=Z)}, "'copy' determines"),
         ({"X": X.assign(copy=Z)[:20], "y": Y[:20], "treatment": Z[:20]}, "'copy' determines"),
         ({"X": X.assign(copy=RARE), "treatment": RARE}, "'copy' determines"),
+        ({"X": sparse.eye_array(N, 5001, format="csr")}, "the limit"),
         ({"propensity": 1.0}, "strictly between"),
         ({"propensity": [0.5] * 3}, "shape"),
     ],
@@ -60,7 +64,12 @@ def test_ordinary_columns_are_not_said_to_determine_the_treatment(n_rows, share)
 
 @pytest.mark.parametrize(
     ("treatment", "arms"),
-    [([True, False], [False, True]), (["b", "a"], ["a", "b"]), ([10, 2, 0], [0, 2, 10])],
+    [
+        ([True, False], [False, True]),
+        (["b", "a"], ["a", "b"]),
+        ([10, 2, 0], [0, 2, 10]),
+        ([Decimal(10), Decimal(2)], [2, 10]),
+    ],
 )
 def test_the_control_is_the_least_label(treatment, arms):
     for given in (treatment, pd.Series(treatment, dtype=object)):

@@ -1,5 +1,7 @@
 """PBDNSurvival, on Weibull times whose hazards cross, with censoring and late entry."""
 
+import pickle
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -49,8 +51,36 @@ def test_the_curves_cross_as_the_true_ones_do(life):
     assert curves[0, 0] < curves[1, 0] and curves[0, 2] > curves[1, 2]
     assert ((bands[..., 0] < curves) & (curves < bands[..., 1])).all()
     np.testing.assert_allclose(life.predict_draws(NEW, TIMES).mean(("chain", "draw")), curves)
-    np.testing.assert_allclose(life.predict_survival_function(NEW)[2](TIMES), curves[2])
     np.testing.assert_allclose(life.predict_survival(NEW, 0), 1)
+
+
+def test_a_curve_is_plain_values_that_can_be_pickled(life):
+    curve = pickle.loads(saved := pickle.dumps(life.predict_survival_function(NEW)[2]))
+    assert len(saved) < 10_000  # so it holds no model, which a refit could change
+    np.testing.assert_allclose(curve.y, life.predict_survival(NEW, curve.x)[2])
+    np.testing.assert_allclose(curve(TIMES), life.predict_survival(NEW, TIMES)[2], atol=1e-3)
+
+
+def test_given_conditions_each_draw_on_having_survived(life):
+    draws, given = life.predict_draws(NEW, TIMES).to_numpy(), TIMES[[0, 1, 0]]
+    expected = np.minimum(draws / draws[..., [0, 1, 2], [0, 1, 0], None], 1)
+    np.testing.assert_allclose(life.predict_draws(NEW, TIMES, given=given), expected)
+    medians, grid = life.predict_median(NEW, given=given), np.linspace(0, 2, 800)
+    curves = life.predict_survival(NEW, [*medians, *grid], given=given)
+    np.testing.assert_allclose(curves.diagonal(), 0.5, atol=1e-3)
+    means = life.predict_restricted_mean(NEW, 2, given=given)
+    np.testing.assert_allclose(means, np.trapezoid(curves[:, 3:], grid), 1e-3)
+    low, high = life.predict_interval(NEW, kind="median", given=given).T
+    assert ((given < low) & (low < medians) & (medians < high)).all()
+
+
+def test_hazard_ratios_follow_time_and_other_ratios_say_that_they_are_none(life):
+    early, late = life.hazard_ratio(X, "arm", reference="surgery", times=[0.1, 1.5]).to_numpy()
+    assert early[2] < 1 < late[1]
+    older = life.hazard_ratio(X, "age", reference=50, grid=[70]).loc[70]
+    assert older["lower"] < np.e < older["upper"] < 1.5 * np.e
+    ratios = life.effects(X, "age", grid=[70], reference=50, compare="ratio")
+    assert "not a hazard ratio" in str(ratios)
 
 
 def test_medians_and_restricted_means_are_those_of_the_curves(life):
@@ -69,7 +99,8 @@ def test_medians_and_restricted_means_are_those_of_the_curves(life):
 def test_loo_is_by_subject(life):
     loo = az.loo(life.posterior(X, Y, entry=ENTRY))
     assert loo.n_data_points == len(X)
-    assert 0 < life.log_density(X, Y, ENTRY).sum() - loo.elpd < 30
+    periods = life.posterior()["posterior"].sizes["period"]  # each has a free rate
+    assert 0 < life.log_density(X, Y, ENTRY).sum() - loo.elpd - periods < 30
 
 
 def test_the_pymc_model_has_the_same_likelihood(life):
@@ -105,6 +136,38 @@ def test_cross_validation_takes_a_structured_array(life):
     assert scores.mean() > 0.55
 
 
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")
+def test_durations_and_an_entry_column_are_read(life):
+    y = Y.assign(entry=ENTRY)
+    assert life.score(X, y) == life.score(X, Y, entry=ENTRY) != life.score(X, Y)
+    durations = y.assign(**{name: pd.to_timedelta(y[name], "D") for name in ("time", "entry")})
+    model, day = pb.PBDNSurvival(**QUICK).fit(X, durations), pd.Timedelta(hours=24)
+    np.testing.assert_array_equal(
+        model.predict_survival(NEW, [day]), model.predict_survival(NEW, 1)
+    )
+    np.testing.assert_allclose(
+        model.predict_survival(NEW, 1), truth(NEW, 1.0 * np.ones(1)), atol=0.12
+    )
+    with pytest.raises(ValueError, match="plain numbers"):
+        life.predict_survival(NEW, [day])
+
+
+@pytest.mark.filterwarnings("ignore::pbdn_pymc.ChainWarning")
+def test_rows_of_one_subject_give_a_column_that_changes_over_time():
+    """A transplant cuts the hazard to 0.4. Ignoring the wait for it would give about 0.2."""
+    rng = np.random.default_rng(0)
+    wait, before, after = rng.exponential([1, 1, 2.5], (800, 3)).T
+    first = pd.DataFrame({"entry": 0.0, "time": np.minimum(wait, before), "event": before < wait})
+    second = pd.DataFrame({"entry": wait, "time": wait + after, "event": True})[wait < before]
+    y = pd.concat([first, second])
+    rows = pd.DataFrame({"transplant": y["entry"] > 0})
+    model = pb.PBDNSurvival(random_state=0).fit(rows, y, groups=y.index)
+    ratio = model.hazard_ratio(rows, "transplant", reference=False).loc[True]
+    error = np.sqrt(2 / 400) * 1.3  # of the logarithm: 400 events in each state, at unlike times
+    assert abs(np.log(ratio["mean"] / 0.4)) < 3 * error
+    assert np.log(ratio["upper"] / ratio["lower"]) < 1.5 * 3.29 * error
+
+
 @pytest.mark.parametrize(
     ("y", "entry", "message"),
     [
@@ -117,6 +180,7 @@ def test_cross_validation_takes_a_structured_array(life):
         (Y[:9], None, "rows|samples"),
         (Y, Y.time + 1, "entry must lie"),
         (Y, ENTRY[:9], "entry"),
+        (Y.assign(entry=0.0), ENTRY, "only one"),
     ],
 )
 def test_wrong_outcomes_get_a_clear_error(y, entry, message):

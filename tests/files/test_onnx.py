@@ -120,8 +120,8 @@ def made_up(likelihood, constraints=None, terms=None, compact=False, rounded=np.
     family = FAMILIES[likelihood].of(y, {"event": np.ones(99)})
     kind = pb.PBDNClassifier if count else pb.PBDNRegressor
     model = (pb.PBDNCausal if terms else pb.PBDNSurvival if likelihood == "survival" else kind)()
-    terms = terms or monotone_terms(constraints or {}, inputs, FEATURES).under(family)
-    outputs, visible = family.outputs + terms.form.count, terms.visible(FEATURES)
+    terms = (terms or monotone_terms(constraints or {}, inputs, FEATURES)).under(family)
+    outputs, visible = terms.form.outputs(family), terms.visible(FEATURES)
     own = terms.form.parameters(family)
     free = {each.free: rng.normal(each.start, 0.7, (2, 15, *np.shape(each.start))) for each in own}
     if compact:
@@ -209,7 +209,9 @@ def test_survival_at_given_times(compact, tmp_path):
 @pytest.mark.parametrize(("arms", "likelihood"), [(2, "bernoulli"), (3, "poisson"), (0, "normal")])
 def test_the_effect_of_arms_and_of_a_dose(arms, likelihood, tmp_path):
     propensity = made_up({2: "bernoulli", 3: "categorical", 0: "normal"}[arms]).fit_
-    terms = Dose(propensity, (1.0, 3.0), None, np.array([1.5, 2.5]), 1.2, 0.8, 2.0)
+    terms = Dose(
+        propensity, (1.0, 3.0), None, np.array([1.5, 2.5]), 1.2, 0.8, 2.0, np.ones(1), (-2, 2)
+    )
     if arms:
         terms = Arms(propensity, tuple(range(arms)), None, np.arange(arms), np.ones(arms) / arms)
     model = made_up(likelihood, terms=terms)

@@ -52,27 +52,51 @@ def test_ordered_classes_take_the_stretches_of_their_ranks():
 
 
 def test_survival_by_hand():
-    family = Survival(1, np.array([0.0, 1, 3]), np.array([0.1, 0.2, 0.4]), np.ones((3, 1)), 5.0)
+    starts, rates = np.array([0.0, 1, 3]), np.array([0.1, 0.2, 0.4])
+    family, own = (
+        Survival(1, starts, rates, np.eye(3), np.ones((3, 1)), 5.0),
+        {"baseline": rates[None]},
+    )
     f = np.full((1, 1, 5), np.log(2))  # so the hazards are 0.2, 0.4 and 0.8
     time = np.array([0.5, 1.0, 4.0, 4.0, 4.0])
     extras = {"event": np.array([1.0, 1, 1, 0, 1]), "entry": np.array([0.0, 0, 0, 0, 2])}
     expected = np.log([0.2, 0.2, 0.8, 1, 0.8]) - [0.1, 0.2, 1.8, 1.8, 1.2]
-    np.testing.assert_allclose(family.log_density(f, {}, time, extras)[0], expected)
-    np.testing.assert_allclose(family.survival(f, time)[2], np.exp(-1.8))
-    np.testing.assert_allclose(family.time_until(f, 1.8), 4.0)
+    np.testing.assert_allclose(family.log_density(f, own, time, extras)[0], expected)
+    np.testing.assert_allclose(family.survival(f, own, time)[2], np.exp(-1.8))
+    np.testing.assert_allclose(family.survival(f, own, time, np.full(5, 2.0))[2], np.exp(-1.2))
+    np.testing.assert_allclose(family.time_until(f, own, 1.8), 4.0)
     area = -np.expm1(-0.2) / 0.2 - np.exp(-0.2) * np.expm1(-0.4) / 0.4
-    np.testing.assert_allclose(family.restricted_mean(f, 2.0), area)
+    np.testing.assert_allclose(family.restricted_mean(f, own, 2.0), area)
 
 
-def test_concordance_counts_pairs_with_ties():
-    risk, time, event = np.random.default_rng(0).integers(0, [5, 6, 2], (60, 3)).T
-    pairs = [
-        (risk[i] > risk[j]) + (risk[i] == risk[j]) / 2
-        for i in np.flatnonzero(event)
-        for j in range(60)
-        if time[j] > time[i] or (time[j] == time[i] and not event[j])
-    ]
-    assert concordance(risk, time, event > 0) == pytest.approx(np.mean(pairs))
+def test_a_tied_time_has_a_probability_by_hand():
+    starts, rates = np.array([0.0, 0, 2, 2]), np.array([0.3, 0.1, 0.5, 0.1])  # masses at 0 and 2
+    family = Survival(1, starts, rates, np.ones((4, 1)), np.ones((1, 1)), 5.0)
+    f, own, time = np.zeros((1, 1, 4)), {"baseline": rates[None]}, np.array([0.0, 2, 2, 3])
+    found = np.exp(family.log_density(f, own, time, {"event": np.array([1.0, 1, 0, 1])})[0])
+    alive = np.exp([-0.3, -0.5, -1.0, -1.1])  # after 0, before 2, after 2, and at 3
+    np.testing.assert_allclose(found, [1 - alive[0], alive[1] - alive[2], alive[2], 0.1 * alive[3]])
+    np.testing.assert_allclose(family.survival(f, own, time)[:, 0, 0], alive[[0, 2, 2, 3]])
+    np.testing.assert_array_equal(
+        family.time_until(f, own, np.array([0.1, 0.29, 0.6, 0.9])), [[0, 0, 2, 2]]
+    )
+
+
+def test_concordance_counts_pairs_with_ties_entry_and_weights():
+    rng = np.random.default_rng(0)
+    risk, entry, length, event, weights = rng.integers([0, 0, 1, 0, 1], [5, 4, 6, 2, 4], (60, 5)).T
+    time = entry + length
+    right, counts = zip(
+        *(
+            ((risk[i] > risk[j]) + (risk[i] == risk[j]) / 2, weights[i] * weights[j])
+            for i in np.flatnonzero(event)
+            for j in np.flatnonzero(entry < time[i])
+            if time[j] > time[i] or (time[j] == time[i] and not event[j])
+        ),
+        strict=True,
+    )
+    found = concordance(risk, time, {"event": event, "entry": entry}, weights)
+    assert found == pytest.approx(np.average(right, weights=counts))
 
 
 @pytest.mark.parametrize(

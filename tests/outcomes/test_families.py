@@ -29,7 +29,9 @@ def learned(kind, rng):
     if "event" in extras:  # a draw is an event, and it comes after the entry
         extras = {"event": np.ones(ROWS), "entry": extras["entry"] / 2}
         many = {name: np.tile(values, 5) for name, values in extras.items()}
-        return kind.of(rng.uniform(1, 7, 5 * ROWS), many), np.arange(ROWS) % 7 + 1, extras
+        times = rng.uniform(1, 7, 5 * ROWS)
+        times[::5] = 3.0  # a point mass
+        return kind.of(times, many), np.arange(ROWS) % 7 + 1, extras
     if kind.name == "flexible":  # test_flexible.py has whole numbers, and the other segments
         y = rng.lognormal(size=10 * ROWS).clip(0.4)
         return kind.of(y, extras), y[:ROWS], extras
@@ -118,8 +120,8 @@ def test_the_numpy_side_is_the_declared_distribution(name):
         if is_class:
             assert_mean(mean, sample[:, None] == np.arange(len(mean))[:, None])
         elif is_time:
-            lost = 1 - np.minimum(declared.draw(own, {}) / family.horizon, 1)
-            assert_mean(mean, lost[:, None])
+            lost = np.maximum(family.horizon - declared.draw(own, {}), 0)
+            assert_mean(mean, lost[:, None] / (family.horizon - family.starts[0]))
         elif not shift:  # at the floor a tail may be too heavy for a sample to show its mean
             assert_mean(mean, declared.draw(own, {})[:, None])
 
@@ -140,5 +142,6 @@ def test_the_declared_survival_reads_censoring():
     rng = np.random.default_rng(0)
     family, time, extras = learned(FAMILIES["survival"], rng)
     f, extras["event"] = rng.normal(size=(family.outputs, ROWS)), np.arange(ROWS) % 2.0
-    ours = family.log_density(f[:, None], {}, time, extras)[0]
-    assert_same_density(ours, Declared(family, f, extras).log_density(time))
+    own = family.values({"raw_baseline": rng.normal(size=family.starts.size)})
+    ours = family.log_density(*as_draws(f, own, 1), time, extras)[0]
+    assert_same_density(ours, Declared(family, f, extras).log_density(time, *own.values()))
