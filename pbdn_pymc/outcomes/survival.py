@@ -37,7 +37,8 @@ CURVE_SIZES = (1.0, 0.4, 0.2)
 """The prior size of the flat curve, and of each further cosine."""
 
 BASELINE_SPREAD = 2.5
-"""The prior standard deviation of a period's log baseline about its log crude rate."""
+"""The prior scale of a period's log baseline about its log crude rate. The lower tail is longer,
+like a log-gamma's, so that the band of a period without events reaches almost to 0."""
 
 PSEUDO_EVENTS = 0.25
 """A period's crude rate counts this many more events, so that it is above 0."""
@@ -60,7 +61,7 @@ class Survival(Family):
     horizon : float
         About the last time that was followed.
     spread : float
-        The baseline is ``rates * exp(spread * raw_baseline)``.
+        The scale of the log baseline about the log rates.
     takes_durations : bool
         Whether times are known to be in days, so that durations can be read.
     """
@@ -134,7 +135,9 @@ class Survival(Family):
         return {"baseline": Vector("raw_baseline", self.starts.size)}
 
     def values(self, free: Own, maths: Any = np) -> Own:
-        return {"baseline": self.rates * maths.exp(self.spread * free["raw_baseline"])}
+        raw = free["raw_baseline"]
+        skewed = raw - maths.minimum(raw, 0.0) ** 2
+        return {"baseline": self.rates * maths.exp(self.spread * skewed)}
 
     def ratios(self, f: Any, maths: Any = np) -> Any:
         """Return the hazard ratio in each stage (stages, ...), for outputs (outputs, ...)."""
