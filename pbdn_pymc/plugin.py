@@ -14,6 +14,7 @@ from pymc.step_methods import STEP_METHODS
 from pbdn_pymc.backend.pymc_internals import review_alarms
 from pbdn_pymc.backend.variables import OwnRV
 from pbdn_pymc.deep.declaration import pbdn, pbdn_model
+from pbdn_pymc.deep.distributions import RawWeightRV
 from pbdn_pymc.deep.joint import joint_model
 from pbdn_pymc.deep.step import NetworkStep
 from pbdn_pymc.ishm import held_rate
@@ -45,6 +46,6 @@ def _pickled(op: OwnRV) -> tuple:
 STEP_METHODS.extend([Gibbs, NetworkStep])
 held_rate.install()
 # Units swap places between draws, so their weights fail PyMC's checks even in a healthy fit.
-review_alarms(_alarm_stands)
+review_alarms(_alarm_stands, RawWeightRV)
 for kind in OwnRV.__subclasses__():
     copyreg.pickle(kind, _pickled)

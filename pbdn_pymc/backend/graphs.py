@@ -33,6 +33,20 @@ def plain(variable: Variable) -> Variable:
     return variable
 
 
+def tensor_of(variable: Variable) -> Variable:
+    """Return a variable without the names that `pymc.dims` gives its axes."""
+    return variable.values if hasattr(variable.type, "dims") else variable
+
+
+def named(tensor: Variable, dims: Sequence[str] | None) -> Variable:
+    """Return a tensor with these names for its axes, as `pymc.dims` has them, or else as it is."""
+    if dims is None:
+        return tensor
+    from pytensor.xtensor import as_xtensor  # importing it registers rewrites
+
+    return as_xtensor(tensor, dims=dims)
+
+
 def is_random(variable: Variable) -> bool:
     """Say whether a variable is itself a draw from a distribution."""
     return bool(variable.owner) and any(

@@ -9,16 +9,21 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 from pymc.backends.arviz import DataTreeConverter
 from pymc.backends.ndarray import NDArray
+from pymc.blocking import RaveledVars
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.sampling import mcmc
 from pymc.stats import convergence
 from pymc.step_methods import BlockedStep, CompoundStep
+from pymc.step_methods.hmc import nuts
+from pymc.step_methods.hmc.integration import CpuLeapfrogIntegrator
+from pymc.step_methods.hmc.quadpotential import QuadPotentialDiag
 from pytensor.graph.basic import Variable
 from rich.progress import TextColumn
 from rich.table import Column
@@ -29,6 +34,11 @@ from pbdn_pymc.options import check_number
 type Point = dict[str, np.ndarray]
 
 _LARGEST_R_HAT, _LEAST_ESS = 1.01, 100  # the limits of PyMC's own convergence checks
+_CHECKED = 30  # the entries that `review_alarms` leaves to those checks
+_TREE_DEPTH = 10  # the limit of PyMC's own NUTS
+
+DIVERGENT_ENERGY = 1000.0
+"""A trajectory has diverged if its energy rises by this much, as in PyMC's own samplers."""
 
 
 def _locals_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -74,11 +84,51 @@ def _spare_target_accept() -> float | None:
     return options.get("target_accept")
 
 
-def review_alarms(stands: Callable[[set[str], Any, pm.Model], bool]) -> None:
+def has_nuts_options() -> bool:
+    """Say whether the running `pm.sample` has options for NUTS, other than `target_accept`."""
+    return bool(
+        _locals_of(mcmc.sample).get("kwargs", {}).get("nuts", {}).keys() - {"target_accept"}
+    )
+
+
+def nuts_transition(
+    density: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    size: int,
+    step: float,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, float, bool]:
+    """Take one draw of PyMC's NUTS from the origin, with a unit mass.
+
+    `density` gives a log-density and its gradient. Return the draw, the mean acceptance probability
+    and whether the trajectory diverged.
+    """
+    function = SimpleNamespace(_pytensor_function=density, _raveled_inputs=True, dtype="float64")
+    integrator = CpuLeapfrogIntegrator(QuadPotentialDiag(np.ones(size), "float64", rng), function)
+    start = integrator.compute_state(RaveledVars(np.zeros(size), ()), rng.standard_normal(size))
+    if not np.isfinite(start.energy):
+        return start.q.data, 0.0, True
+    tree = nuts._Tree(size, integrator, start, step, DIVERGENT_ENERGY, rng=rng)
+    for _ in range(_TREE_DEPTH):
+        diverged, turned = tree.extend(1 if rng.random() < 0.5 else -1)
+        if diverged or turned:
+            break
+    return tree.proposal.q.data, tree.stats()["mean_tree_accept"], bool(diverged)
+
+
+def review_alarms(stands: Callable[[set[str], Any, pm.Model], bool], numerous: type) -> None:
     """Let `stands(failing, idata, model)` decide whether `pm.sample` logs an R-hat or ESS alarm.
 
-    `failing` holds the names of the free variables that raised the alarm.
+    `failing` holds the names of the free variables that raised the alarm. Of a variable of the kind
+    `numerous`, PyMC checks only a few entries, since thousands take it many seconds.
     """
+
+    def check(idata: Any, model: pm.Model) -> list:
+        for rv in model.free_RVs:
+            if isinstance(rv.owner.op, numerous) and rv.name in idata.get("posterior", ()):
+                draws = idata["posterior"][rv.name]
+                few = slice(None, None, 1 + draws.shape[-1] // _CHECKED)
+                idata = idata.isel({draws.dims[-1]: few}, missing_dims="ignore")
+        return convergence.run_convergence_checks(idata, model)
 
     def keep(record: logging.LogRecord) -> bool:
         alarm = _locals_of(convergence.log_warning).get("warn")
@@ -95,6 +145,7 @@ def review_alarms(stands: Callable[[set[str], Any, pm.Model], bool]) -> None:
         return not failing or stands(failing, run["idata"], model)
 
     convergence.logger.addFilter(keep)
+    mcmc.run_convergence_checks = check
 
 
 @cache
@@ -248,8 +299,10 @@ def run_chain(
     raise RuntimeError("pm.sample stopped before the last draw.")
 
 
-def follow_rows(model: pm.Model, container: Any, observed: list[Variable], n_rows: int) -> None:
-    """Let observed variables with one entry for each row of a container follow it to `n_rows`.
+def follow_rows(
+    model: pm.Model, container: Any, observed: list[Variable], recorded: list[Variable], labels: Any
+) -> None:
+    """Let variables with one entry for each row of a container follow it to rows with new labels.
 
     PyMC fixes an observed variable's length at that of its data, unless it has a shape or dims.
     """
@@ -257,10 +310,10 @@ def follow_rows(model: pm.Model, container: Any, observed: list[Variable], n_row
     # Other outcomes may be as long as some later rows by chance, so the first length decides.
     lengths = (vars(container.tag).setdefault("first_length", before),), (None,)
     observed = [each for each in observed if model.rvs_to_values[each].type.shape[:1] in lengths]
-    for variable in (container, *observed):
+    for variable in (container, *observed, *recorded):
         dim = (model.named_vars_to_dims.get(variable.name) or [None])[0]
-        if dim and model.dim_lengths[dim].eval() == before != n_rows:
-            model.set_dim(dim, n_rows, model.coords[dim] and range(n_rows))
+        if dim and model.dim_lengths[dim].eval() == before:
+            model.set_dim(dim, len(labels), labels)
     for old in observed:
         if old.type.shape[:1] == (before,):
             size = old.shape[1 : old.ndim - old.owner.op.ndim_supp]

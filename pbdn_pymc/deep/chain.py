@@ -1,22 +1,39 @@
 """One chain over some networks, for `NetworkStep` and for the estimators alike."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from pbdn_pymc.backend.pymc_internals import Point
+from pbdn_pymc.backend.pymc_internals import Point, nuts_transition
 from pbdn_pymc.deep.density import Density
+from pbdn_pymc.deep.mass import Mass
 from pbdn_pymc.deep.move import Attempt, Likelihood, NetworkMove, Tuning
 from pbdn_pymc.deep.sites import DeepSite, NetworkSite
-from pbdn_pymc.deep.slicing import slice_sample
 from pbdn_pymc.deep.stuck import Watch
 from pbdn_pymc.deep.warm_start import WarmStart
 
+SETTLING = 15
+"""Before the first trajectory, this many draws of NUTS bring the vector near its posterior."""
+
+HALVINGS = 20
+"""A Newton step of the warm start is halved at most this often, until it raises the density."""
+
+
+@dataclass
+class Adaptation:
+    """All that a chain learns during warm-up."""
+
+    tunings: list[Tuning]  # one for each network
+    mass: Mass | None = None
+    nuts_step: float = 0.5  # in the vector's conditional standard deviations
+
 
 class NetworkChain:
-    """Moves networks along Hamiltonian trajectories, and scalars by slice sampling.
+    """Moves networks along Hamiltonian trajectories, with the density's other variables.
 
     Parameters
     ----------
@@ -24,12 +41,14 @@ class NetworkChain:
     moves : list of NetworkMove
         One for each site.
     density : Density
-    scalars : list of str
-        The names, in a point, of the scalars to update.
+    adaptation : Adaptation
+        Warm-up updates it in place.
     target_accept : float
     rng : numpy.random.Generator
-    backs_off : bool
-        Whether warm-up shortens the steps until divergences are rare.
+    is_careful : bool
+        For a model that we do not know. After warm-up, a trajectory that diverges is tried again.
+        And after each trajectory, NUTS updates the other variables with the outputs held, so that
+        they mix at least as well as they would without the networks.
     """
 
     def __init__(
@@ -37,14 +56,13 @@ class NetworkChain:
         sites: Sequence[NetworkSite],
         moves: Sequence[NetworkMove],
         density: Density,
-        scalars: Sequence[str],
+        adaptation: Adaptation,
         target_accept: float,
         rng: np.random.Generator,
-        backs_off: bool = False,
+        is_careful: bool = False,
     ) -> None:
-        self.sites, self.moves, self.density, self.scalars = sites, moves, density, scalars
-        self.target_accept, self.rng, self.backs_off = target_accept, rng, backs_off
-        self.tunings = [Tuning() for _ in sites]
+        self.sites, self.moves, self.density, self.adaptation = sites, moves, density, adaptation
+        self.target_accept, self.rng, self.is_careful = target_accept, rng, is_careful
         self.learns = True
         self._watches = [Watch(site.keys[1]) for site in sites]
         self._written: list[bytes] = []
@@ -53,18 +71,14 @@ class NetworkChain:
         self,
         index: int,
         point: Point,
-        scalars: Sequence[str],
+        fitted: Collection[str],
         waiting: Sequence[int] = (),
         groups: np.ndarray | None = None,
     ) -> None:
-        """Move one deep network, and these variables, to a fit by Adam. See `WarmStart.run`."""
+        """Move one deep network, and the `fitted` variables, to a fit. See `WarmStart.run`."""
         self._catch_up(point)
-        outputs = [move.outputs for move in self.moves]
-
-        def refresh() -> None:
-            for name in scalars:
-                self._slice(name, point)
-
+        outputs, chosen = [move.outputs for move in self.moves], self.density.marks(fitted, point)
+        refresh = partial(self._climb, point, chosen, Mass.unit([1] * chosen.sum()))
         slope = partial(self.density.batch_slope, index, point, outputs)
         site, is_by_row = cast(DeepSite, self.sites[index]), bool(self.density.by_row)
         with np.errstate(all="ignore"):
@@ -80,25 +94,19 @@ class NetworkChain:
         self.learns, self._watches = False, [Watch(watch.name) for watch in self._watches]
 
     def advance(
-        self,
-        point: Point,
-        leapfrogs: int,
-        trajectories: int,
-        is_last: bool,
-        after_each: Callable[[Point], None] = lambda point: None,
+        self, point: Point, leapfrogs: int, trajectories: int, is_last: bool
     ) -> dict[str, Any]:
-        """Update the point in place, and return the draw's statistics.
-
-        `after_each` follows each trajectory. If it moves a network, it must update its outputs.
-        """
+        """Update the point in place, and return the draw's statistics."""
         self._catch_up(point)
-        attempts = []
+        attempts, diverged, tunings = [], False, self.adaptation.tunings
         with np.errstate(all="ignore"):  # a trajectory that overflows is rejected
+            mass = self.adaptation.mass = self.adaptation.mass or self._first_mass(point)
             for _ in range(trajectories):
-                attempts += [self._move(at, point, leapfrogs) for at in range(len(self.sites))]
-                for name in self.scalars:
-                    self._slice(name, point)
-                after_each(point)
+                attempts += [self._move(at, point, mass, leapfrogs) for at in range(len(tunings))]
+                diverged |= self._nuts(point, mass)
+                if self.learns and tunings[0].share and self.density.moved:
+                    _, gradient, vector = self._conditional(point)
+                    mass.learn(gradient, vector, tunings[0].share, self.rng)
             for index, (watch, move) in enumerate(zip(self._watches, self.moves, strict=True)):
                 if not watch.moved:
                     watch.check(self._likelihood(index, point), move.outputs, is_last)
@@ -106,8 +114,8 @@ class NetworkChain:
         return {
             "active_units": sum(move.active for move in self.moves),
             "network_accept": float(np.mean([each.acceptance for each in attempts])),
-            "network_step_size": min(tuning.step for tuning in self.tunings),
-            "diverging": any(each.diverged for each in attempts),
+            "network_step_size": min(tuning.step for tuning in tunings),
+            "diverging": diverged or any(each.diverged for each in attempts),
         }
 
     def _catch_up(self, point: Point) -> None:
@@ -124,36 +132,72 @@ class NetworkChain:
     def _likelihood(self, index: int, point: Point) -> Likelihood:
         return self.density.of(index, point, [move.outputs for move in self.moves])
 
-    def _move(self, index: int, point: Point, leapfrogs: int) -> Attempt:
-        site, move, tuning = self.sites[index], self.moves[index], self.tunings[index]
+    def _conditional(self, point: Point) -> tuple[Any, Any, np.ndarray]:
+        """Return the vector's log-density and gradient with the outputs held, and the vector."""
+        likelihood = self._likelihood(0, point)
+        return *likelihood.given(self.moves[0].outputs), likelihood.vector
+
+    def _move(self, index: int, point: Point, mass: Mass, leapfrogs: int) -> Attempt:
+        site, move, tuning = self.sites[index], self.moves[index], self.adaptation.tunings[index]
         likelihood = self._likelihood(index, point)
         state = site.read(point, self.density.given(index, point), self.rng)
         if self.learns:  # the first trajectories are short, since their step size is a guess
             leapfrogs = min(leapfrogs, 12 + 2 * tuning.age)
         else:
             tuning.step = min(tuning.step, tuning.smoothed_step)
-        state, attempt = move.run(state, likelihood, tuning, leapfrogs, self.rng)
+        retries = self.is_careful and not self.learns
+        state, attempt = move.run(state, likelihood, tuning, mass, leapfrogs, self.rng, retries)
         self._watches[index].note(attempt)
         if self.learns:
-            if self.backs_off:
-                tuning.back_off(attempt.diverged)
-            move.learn(
-                tuning,
-                likelihood._replace(vector=state.vector),
-                attempt.acceptance - self.target_accept,
-            )
+            moved = likelihood._replace(vector=attempt.vector)
+            move.learn(tuning, moved, attempt.acceptance - self.target_accept)
         for key, value in zip(site.keys, site.values(state), strict=True):
             point[key] = value.astype(point[key].dtype)
-        if self.density.vector:
-            point[self.density.vector] = state.vector
+        self.density.place(attempt.vector, point)
         return attempt
 
-    def _slice(self, name: str, point: Point) -> None:
-        values = point[name] = np.array(point[name])
+    def _first_mass(self, point: Point) -> Mass:
+        mass = Mass.unit([point[name].size for name in self.density.moved])
+        for turn in range(1 + SETTLING * (self.is_careful and self.learns)):
+            if turn:
+                self._nuts(point, mass)
+            mass.fit(*self._conditional(point)[1:], self.rng)
+        return mass
 
-        def density(at: int, value: float) -> float:
-            values.flat[at] = value
-            return self.log_density(point)
+    def _nuts(self, point: Point, mass: Mass) -> bool:
+        """Update the vector with the outputs held, and say whether that diverged."""
+        if not (self.is_careful and self.density.moved):
+            return False
+        (value, gradient, start), adaptation = self._conditional(point), self.adaptation
 
-        for at in range(values.size):
-            values.flat[at] = slice_sample(partial(density, at), values.item(at), self.rng)
+        def whitened(z: np.ndarray) -> tuple[float, np.ndarray]:
+            vector = start + mass.shift(z)
+            return value(vector), mass.whiten(gradient(vector))
+
+        z, acceptance, diverged = nuts_transition(
+            whitened, len(start), adaptation.nuts_step, self.rng
+        )
+        self.density.place(start + mass.shift(z), point)
+        if self.learns:
+            # These steps are cheap, so they aim at half as many rejections as the network's.
+            excess = acceptance - (1 + self.target_accept) / 2
+            adaptation.nuts_step *= math.exp(adaptation.tunings[0].gain * excess)
+        return diverged
+
+    def _climb(self, point: Point, chosen: np.ndarray, mass: Mass) -> None:
+        """Take a Newton step in the `chosen` entries of the vector, with the outputs held."""
+        if not chosen.any():
+            return
+        value, gradient, start = self._conditional(point)
+
+        def whole(part: np.ndarray) -> np.ndarray:
+            vector = start.copy()
+            vector[chosen] = part
+            return vector
+
+        mass.fit(lambda part: gradient(whole(part))[chosen], start[chosen], self.rng)
+        step, least = mass.shift(mass.whiten(gradient(start)[chosen])), value(start)
+        for halving in range(HALVINGS):
+            if value(vector := whole(start[chosen] + step / 2**halving)) >= least:
+                self.density.place(vector, point)
+                break

@@ -22,7 +22,7 @@ from pbdn_pymc.outcomes.monotone import monotone_terms
 from pbdn_pymc.outcomes.registry import family_named
 from pbdn_pymc.outcomes.terms import Terms
 from pbdn_pymc.tables.basis import basis_of
-from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe
+from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe, with_dims
 from pbdn_pymc.tables.targets import check_weights, extras_of, numeric_targets
 
 FIRST_WIDTH, LATER_WIDTH = 32, 16
@@ -92,6 +92,7 @@ def pbdn(
     intercept: bool = True,
     monotonic_cst: Any = None,
     feature_names: Sequence[str] | None = None,
+    dims: str | Sequence[str] | None = None,
 ) -> TensorVariable:
     """Declare a deep network inside the current model, and return its output for each row.
 
@@ -128,10 +129,13 @@ def pbdn(
         several outputs, only the first then reads those columns.
     feature_names : sequence of str, optional
         Names for an array. By default the coordinates of a `pm.Data`'s second dimension.
+    dims : str or tuple of str, optional
+        The dimension of the rows, and any of the outputs. The result is then recorded as `name`.
 
     Returns
     -------
     tensor of shape (rows,), or (rows, outputs) if `outputs` is given
+        If X comes from `pymc.dims`, it has named axes too.
     """
     check_count("depth", depth)
     if outputs is not None:
@@ -170,7 +174,8 @@ def pbdn(
         describe(
             inputs, features, network_description(architecture, terms) | {"level_rows": level_rows}
         )
-    return f[:, 0] if outputs is None else pt.specify_shape(f, (None, outputs))
+    f = f[:, 0] if outputs is None else pt.specify_shape(f, (None, outputs))
+    return with_dims(name, f, X, dims)
 
 
 def pbdn_model(

@@ -15,7 +15,7 @@ from pbdn_pymc.alerts import warn
 from pbdn_pymc.backend.pymc_internals import Point
 from pbdn_pymc.backend.threads import on_one_thread, run_jobs, shares_memory, stop_if_asked
 from pbdn_pymc.deep.architecture import Architecture
-from pbdn_pymc.deep.chain import NetworkChain
+from pbdn_pymc.deep.chain import Adaptation, NetworkChain
 from pbdn_pymc.deep.declaration import declare_network, network_description, widths_of
 from pbdn_pymc.deep.density import family_density
 from pbdn_pymc.deep.draws import NetworkDraws
@@ -70,7 +70,7 @@ class Run:
     rng: np.random.Generator
     shard: np.ndarray | None  # the rows that it reads, if not all
     point: Point = field(default_factory=dict)
-    tuning: Tuning = field(default_factory=Tuning)
+    adaptation: Adaptation = field(default_factory=lambda: Adaptation([Tuning()]))
     trajectories: int = 1  # for each draw
     trace: list[dict[str, Any]] = field(default_factory=list)
 
@@ -100,8 +100,7 @@ class Joint:
         moves = [site.move(rows.matrix, point)]
         groups = rows.groups
         del rows  # the move has its own copy
-        chain = NetworkChain([site], moves, density, scalars, TARGET_ACCEPT, run.rng)
-        chain.tunings = [run.tuning]
+        chain = NetworkChain([site], moves, density, run.adaptation, TARGET_ACCEPT, run.rng)
         leapfrogs = int(np.clip(LEAPFROGS[1] * (FULL_EFFORT_ROWS / n_rows) ** 0.25, *LEAPFROGS))
         if not run.point:
             waiting = () if form.noise_is_alone else self.family.noise_outputs

@@ -5,36 +5,44 @@ So each move first draws an *anchor*, a noisy copy of the log-scales, and holds 
 metric and the step size are functions of the anchor. The trajectory then samples the weights and
 scales given the anchor, whose density adds a soft tether to the energy. Both halves are Gibbs
 updates of one joint distribution, so the move is exact once warm-up has ended.
+
+The model's other continuous variables, laid end to end in one *vector*, move in the same
+trajectory. So they follow the network along any ridge that they share with it.
+
+Now and then a trajectory meets units too sharp for its step size, and diverges. It can then be
+tried again with shorter steps, by delayed rejection (Modi, Barnett and Carpenter 2023).
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from pbdn_pymc.backend.pymc_internals import DIVERGENT_ENERGY
 from pbdn_pymc.deep.architecture import Wiring
 from pbdn_pymc.deep.kernels import trajectory
 from pbdn_pymc.deep.kernels.passes import make_tiles
+from pbdn_pymc.deep.mass import Gradient, Mass
 from pbdn_pymc.deep.metric import ANCHOR_SPREAD, Metric
 
 FIRST_STEP = 0.08
 STEP_JITTER = 0.5
 """Each step size is drawn within this distance of the tuned one, in logarithms."""
 
-DIVERGENT_ENERGY = 1000.0
-"""A trajectory has diverged if its energy rises by this much, as in PyMC's own samplers."""
-
-DIVERGENT_SHARE, SETTLED_AGE = 0.01, 20
-"""`back_off` aims at this share of divergences. It overlooks those of the first trajectories."""
+RETRY_FINENESS = 3
+"""A trajectory that diverges is tried again with this many times as many steps, each shorter."""
 
 CURVATURE_EVERY = 4
 ACTIVE_NATS = 1.0
 """A unit is active if its direct effect on the outputs is worth this much log-likelihood."""
 
-VECTOR_REACH = 3.0
-"""The vector's mass is its curvature over the square of this, so it keeps up with the outputs."""
+LIGHTNESS, LONGEST_STEP = 3.0, 0.6
+"""The vector's step, in its conditional standard deviations, is LIGHTNESS times the network's, so
+that it keeps up with the outputs. It is at most LONGEST_STEP / size ** (1 / 4), which keeps the
+vector's part of the energy error small (Beskos et al. 2013)."""
 
 NO_VECTOR = np.zeros(0)
 
@@ -49,27 +57,40 @@ class State(NamedTuple):
     log_variance: np.ndarray  # (weights,): the part of each prior variance that is not a scale
     pinned: np.ndarray  # (weights,): true where `raw` is fixed, so that the scale is the weight
     unit: np.ndarray | float = 1.0  # the size of a `raw` of 1 in the model's own variable
-    vector: np.ndarray = NO_VECTOR  # after a move, where the likelihood's vector stands
 
 
 class Likelihood(NamedTuple):
-    """The rest of the log-density, as a function of outputs (rows, outputs) and of a vector.
-
-    The vector holds those variables of the likelihood that move in the network's trajectory.
-    """
+    """The rest of the log-density, as a function of outputs (rows, outputs) and the vector."""
 
     value: Callable[[np.ndarray, np.ndarray], float]
     gradient: Callable[[np.ndarray, np.ndarray], np.ndarray]  # flat: the outputs, then the vector
     vector: np.ndarray = NO_VECTOR  # where it stands
+    rides: np.ndarray = NO_VECTOR  # 0 for the entries that a trajectory must hold, and else 1
 
     def slopes(self, outputs: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient in the outputs, and that in the vector."""
         flat = self.gradient(outputs, vector)
         return flat[: outputs.size].reshape(outputs.shape), flat[outputs.size :]
 
+    def given(self, outputs: np.ndarray) -> tuple[Callable[[np.ndarray], float], Gradient]:
+        """Return the log-density and its gradient as functions of the vector alone."""
+        return partial(self.value, outputs), lambda vector: self.slopes(outputs, vector)[1]
+
     def slope(self, outputs: np.ndarray) -> np.ndarray:
         """Return the gradient in the outputs, with the vector where it stands."""
         return self.slopes(outputs, self.vector)[0]
+
+
+class Phase(NamedTuple):
+    """A point of a trajectory."""
+
+    position: np.ndarray
+    vector: np.ndarray
+    momentum: np.ndarray
+    vector_momentum: np.ndarray  # in coordinates where its mass is 1
+
+    def reversed(self) -> "Phase":
+        return Phase(self.position, self.vector, -self.momentum, -self.vector_momentum)
 
 
 class Attempt(NamedTuple):
@@ -78,6 +99,7 @@ class Attempt(NamedTuple):
     acceptance: float  # the probability
     accepted: bool
     diverged: bool
+    vector: np.ndarray  # where it now stands
 
 
 @dataclass
@@ -86,21 +108,18 @@ class Tuning:
 
     step: float = FIRST_STEP
     smoothed_step: float = FIRST_STEP  # a running average, which caps the step after warm-up
-    ceiling: float = 1.0  # of the step
     age: int = 0
     curvature: np.ndarray | None = None  # (rows, outputs)
-    hessian: np.ndarray | None = None  # (size, size): minus that of the log-density in the vector
 
     @property
     def gain(self) -> float:
         """How fast the step size adapts."""
         return max(2 / math.sqrt(self.age + 3), 0.05)
 
-    def back_off(self, diverged: bool) -> None:
-        """Lower the step's ceiling after a divergence, and else raise it a little."""
-        if self.age >= SETTLED_AGE:
-            level = self.step if diverged else self.ceiling
-            self.ceiling = min(level * math.exp(self.gain * (DIVERGENT_SHARE - diverged)), 1.0)
+    @property
+    def share(self) -> float:
+        """The weight of a new measurement of curvature, or 0 if none is due."""
+        return max(12 / (self.age + 11), 0.05) if self.age % CURVATURE_EVERY == 1 else 0.0
 
 
 class NetworkMove:
@@ -129,28 +148,26 @@ class NetworkMove:
             self._curvature = curvature
         return self._metric
 
-    def _start(
-        self, state: State, metric: Metric, noise: np.ndarray
-    ) -> tuple[trajectory.Geometry, float]:
-        """Anchor the scales, put the particle at the state, and return its prior energy."""
+    def _start(self, state: State, metric: Metric, noise: np.ndarray) -> trajectory.Geometry:
+        """Anchor the scales, and set the particle's position to that of the state."""
         floored = np.log(np.exp(state.log_scales) + metric.floor)
         anchor = floored + ANCHOR_SPREAD * noise
         variance = np.exp(state.log_variance + metric.log_variances(anchor))
         geometry = metric.at(anchor, variance, state.pinned, state.shape, state.rate)
         change = metric.log_variances(floored - anchor)
         stretch, particle = np.exp(geometry.freedom * change / 2), self._particle
-        z = particle.position[: self.size]
-        z[:] = state.raw * np.sqrt(variance) * np.exp(change / 2) / stretch
-        particle.position[self.size :] = state.log_scales
-        particle.by_weight[trajectory.VELOCITY] = 0.0
-        trajectory.drift(self.circuit, geometry, particle, 0.0)
-        z += particle.by_weight[trajectory.TAKEN, : self.size] / stretch
-        return geometry, trajectory.drift(self.circuit, geometry, particle, 0.0)
+        z = state.raw * np.sqrt(variance) * np.exp(change / 2) / stretch
+        self._place(geometry, np.append(z, state.log_scales))
+        particle.position[: self.size] += (
+            particle.by_weight[trajectory.TAKEN, : self.size] / stretch
+        )
+        return geometry
 
     def evaluate(self, state: State) -> None:
         """Set `outputs` to those of a state."""
         flat = Metric(self.wiring, self.circuit.tiles, 0 * self.outputs)
-        self._start(state, flat, np.zeros(len(state.log_scales)))
+        geometry = self._start(state, flat, np.zeros(len(state.log_scales)))
+        self._place(geometry, self._particle.position)
         self.outputs = self._particle.outputs.copy()
 
     def run(
@@ -158,58 +175,87 @@ class NetworkMove:
         state: State,
         likelihood: Likelihood,
         tuning: Tuning,
+        mass: Mass,
         leapfrogs: int,
         rng: np.random.Generator,
+        retries: bool = False,
     ) -> tuple[State, Attempt]:
         """Follow one trajectory. Return the next state, and how the trajectory went."""
-        if tuning.curvature is None or tuning.hessian is None:
-            tuning.curvature, tuning.hessian = self._measure(likelihood), self._hessian(likelihood)
-        vector, reach = likelihood.vector, _inverse_root(tuning.hessian) * VECTOR_REACH
-        state = state._replace(vector=vector)
-        metric = self._metric_for(tuning.curvature)
-        network = self.circuit
-        particle = self._particle
-        geometry, energy = self._start(state, metric, rng.standard_normal(len(state.log_scales)))
+        if tuning.curvature is None:
+            tuning.curvature = self._measure(likelihood)
+        metric, particle = self._metric_for(tuning.curvature), self._particle
+        geometry = self._start(state, metric, rng.standard_normal(len(state.log_scales)))
         normal = rng.standard_normal(len(particle.position)) * (geometry.spread > 0)
-        particle.momentum[:] = metric.momentum(geometry, normal)
-        momentum = rng.standard_normal(len(vector))  # in coordinates where its mass is 1
-        kinetic = (normal @ normal + momentum @ momentum) / 2
-        before = energy - likelihood.value(particle.outputs, vector) + kinetic
+        vector, longest = likelihood.vector, LONGEST_STEP / max(len(likelihood.vector), 1) ** 0.25
+        momenta = metric.momentum(geometry, normal), rng.standard_normal(len(vector))
+        start = Phase(particle.position.copy(), vector, *momenta)
+        reach = likelihood.rides * min(LIGHTNESS, longest / tuning.step)
+        follow = partial(self._follow, geometry, likelihood, mass, reach)
         step = tuning.step * math.exp(STEP_JITTER * rng.uniform(-1, 1))
+
+        end, rise = follow(start, step, leapfrogs)
+        if is_retry := retries and rise >= DIVERGENT_ENERGY:
+            end, rise = follow(start, step / RETRY_FINENESS, leapfrogs * RETRY_FINENESS)
+        acceptance, diverged = math.exp(-max(rise, 0.0)), rise >= DIVERGENT_ENERGY
+        if not rng.random() < acceptance:
+            return state, Attempt(acceptance, False, diverged, vector)
+        if is_retry:
+            # The way back must need its retry too, or the move would not be reversible.
+            if follow(end.reversed(), step, leapfrogs)[1] < DIVERGENT_ENERGY:
+                return state, Attempt(0.0, False, False, vector)
+            self._place(geometry, end.position)
+        return self._kept(state, metric), Attempt(acceptance, True, False, end.vector)
+
+    def _place(self, geometry: trajectory.Geometry, position: np.ndarray) -> float:
+        """Put the particle at a position, and return its energy apart from the likelihood's."""
+        self._particle.position[:] = position
+        self._particle.by_weight[trajectory.VELOCITY] = 0.0
+        return trajectory.drift(self.circuit, geometry, self._particle, 0.0)
+
+    def _follow(
+        self,
+        geometry: trajectory.Geometry,
+        likelihood: Likelihood,
+        mass: Mass,
+        reach: np.ndarray,
+        start: Phase,
+        step: float,
+        leapfrogs: int,
+    ) -> tuple[Phase, float]:
+        """Take leapfrog steps. Return where they end, and how much the total energy rose."""
+        network, particle, vector = self.circuit, self._particle, start.vector
+        potential = self._place(geometry, start.position)
+        particle.momentum[:], momentum = start.momentum, start.vector_momentum.copy()
+        kinetic = trajectory.kinetic_energy(network, geometry, particle) + momentum @ momentum / 2
+        before = potential - likelihood.value(particle.outputs, vector) + kinetic
         for leap in range(leapfrogs + 1):
             time = step if 0 < leap < leapfrogs else step / 2
             by_outputs, by_vector = likelihood.slopes(particle.outputs, vector)
             kinetic = trajectory.kick(network, geometry, particle, by_outputs, time)
             if len(vector):
-                momentum += time * (by_vector @ reach)
+                momentum += time * mass.whiten(reach * by_vector)
                 kinetic += momentum @ momentum / 2
-            if not kinetic < 1e3 * len(normal):
-                return state, Attempt(0.0, accepted=False, diverged=True)
+            if not kinetic < DIVERGENT_ENERGY * len(start.position):
+                return start, math.inf
             if leap < leapfrogs:
-                energy = trajectory.drift(network, geometry, particle, step)
-                vector = vector + step * (reach @ momentum) if len(vector) else vector
-        after = energy - likelihood.value(particle.outputs, vector) + kinetic
-        acceptance = math.exp(min(float(before - after), 0.0)) if math.isfinite(after) else 0.0
-        diverged = not after - before < DIVERGENT_ENERGY
-        attempt = Attempt(acceptance, rng.random() < acceptance, diverged)
-        if not attempt.accepted:
-            return state, attempt
-        self._keep(metric)
+                potential = trajectory.drift(network, geometry, particle, step)
+                vector = vector + step * reach * mass.shift(momentum) if len(vector) else vector
+        rise = potential - likelihood.value(particle.outputs, vector) + kinetic - before
+        end = Phase(particle.position.copy(), vector, particle.momentum.copy(), momentum)
+        return end, math.inf if math.isnan(rise) else float(rise)
+
+    def _kept(self, state: State, metric: Metric) -> State:
+        """Return the state where the particle is, and note its outputs and its active units."""
+        particle, block, tiles = self._particle, self.wiring.blocks[-2], self.circuit.tiles
+        self.outputs = particle.outputs.copy()
+        rows = tiles[:: -(-len(tiles) // 4), block.input_nodes, : len(self.outputs)]
+        effects = metric.totals @ block.of(particle.weights) ** 2 * rows.var(axis=(0, 2))
+        self.active = int(np.count_nonzero(effects / 2 > ACTIVE_NATS))
         log_scales = particle.position[self.size :].copy()
         floored = metric.log_variances(np.log(np.exp(log_scales) + metric.floor))
         weights = particle.by_weight[trajectory.WEIGHT, : self.size]
-        raw = np.where(
-            state.pinned, state.raw, weights / np.exp((state.log_variance + floored) / 2)
-        )
-        return state._replace(raw=raw, log_scales=log_scales, vector=vector), attempt
-
-    def _keep(self, metric: Metric) -> None:
-        """Note the outputs and the active units where the particle is."""
-        self.outputs = self._particle.outputs.copy()
-        block, tiles = self.wiring.blocks[-2], self.circuit.tiles
-        rows = tiles[:: -(-len(tiles) // 4), block.input_nodes, : len(self.outputs)]
-        effects = metric.totals @ block.of(self._particle.weights) ** 2 * rows.var(axis=(0, 2))
-        self.active = int(np.count_nonzero(effects / 2 > ACTIVE_NATS))
+        raw = weights / np.exp((state.log_variance + floored) / 2)
+        return state._replace(raw=np.where(state.pinned, state.raw, raw), log_scales=log_scales)
 
     def _measure(self, likelihood: Likelihood) -> np.ndarray:
         """Return the size of the likelihood's curvature in each output, by finite differences.
@@ -224,30 +270,13 @@ class NetworkMove:
             curvature[:, c] = np.abs(likelihood.slope(moved) - slope)[:, c] / 0.01
         return np.nan_to_num(curvature, posinf=0.0)
 
-    def _hessian(self, likelihood: Likelihood) -> np.ndarray:
-        """Return minus the log-density's Hessian in the vector, by finite differences."""
-        vector, nudge = likelihood.vector, 1e-4
-        slopes = [
-            likelihood.slopes(self.outputs, vector + nudge * each)[1]
-            for each in np.eye(len(vector) + 1, len(vector))  # the last is no nudge at all
-        ]
-        hessian = np.nan_to_num((slopes[-1] - np.array(slopes))[:-1] / nudge, posinf=0, neginf=0)
-        return (hessian + hessian.T) / 2
-
     def learn(self, tuning: Tuning, likelihood: Likelihood, excess_acceptance: float) -> None:
         """Adapt the step size and the curvature after a move. This is for warm-up only."""
         tuning.age += 1
-        tuning.step = min(tuning.step * math.exp(tuning.gain * excess_acceptance), tuning.ceiling)
+        tuning.step = min(tuning.step * math.exp(tuning.gain * excess_acceptance), 1.0)
         recent = min(4 / tuning.age, 1)
         tuning.smoothed_step *= (tuning.step / tuning.smoothed_step) ** recent
-        if tuning.age % CURVATURE_EVERY == 1:
-            assert tuning.curvature is not None and tuning.hessian is not None  # `run` set them
-            share = max(12 / (tuning.age + 11), 0.05)
-            tuning.curvature = (1 - share) * tuning.curvature + share * self._measure(likelihood)
-            tuning.hessian = (1 - share) * tuning.hessian + share * self._hessian(likelihood)
-
-
-def _inverse_root(hessian: np.ndarray) -> np.ndarray:
-    """Return R such that R R' is the inverse of the Hessian, made no flatter than the prior's 1."""
-    values, vectors = np.linalg.eigh(hessian)
-    return vectors / np.sqrt(np.maximum(np.abs(values), 1.0))
+        if tuning.share and tuning.curvature is not None:
+            tuning.curvature = tuning.curvature + tuning.share * (
+                self._measure(likelihood) - tuning.curvature
+            )

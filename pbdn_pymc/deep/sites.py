@@ -23,7 +23,7 @@ from pbdn_pymc.deep.move import NetworkMove, State
 from pbdn_pymc.ishm.distributions import HyperGammaRV, LogWeightRV, RawCoefficientRV
 from pbdn_pymc.ishm.operators import Rate, parts_of
 
-NETWORK_RVS = (LogScaleRV, RawWeightRV, LogWeightRV, RawCoefficientRV, HyperGammaRV)
+WEIGHT_RVS = (RawWeightRV, LogWeightRV, RawCoefficientRV)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pbdn_pymc.estimators.base import Estimator, part_of
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.results.response import fit_of
 from pbdn_pymc.tables.training import Extras
+from pbdn_pymc.tables.user_columns import row_labels
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -71,10 +72,14 @@ class Sampled(Estimator):
             for name, values in {"y": y, "exposure": exposure, **extras}.items():
                 if values is not None:
                     raise ValueError(f"posterior needs the rows X to go with {name}.")
-            return joint_idata(fit, None, None, {}, rng)
+            return joint_idata(fit, None, None, None, {}, rng)
         matrix = self._read(X)
         return joint_idata(
-            fit, matrix, *self._observed(matrix.shape[0], y, exposure=exposure, **extras), rng
+            fit,
+            matrix,
+            row_labels(X, matrix.shape[0]),
+            *self._observed(matrix.shape[0], y, exposure=exposure, **extras),
+            rng,
         )
 
     def diagnostics(self) -> pd.DataFrame:

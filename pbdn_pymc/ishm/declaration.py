@@ -15,7 +15,7 @@ from pbdn_pymc.ishm.operators import coefficients_of, rate_of
 from pbdn_pymc.ishm.prior import GammaOrFixed, Prior
 from pbdn_pymc.numerics.rows import Scaling, unscaled
 from pbdn_pymc.options import check_count
-from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe
+from pbdn_pymc.tables.declaration import count_rows, declare_inputs, describe, with_dims
 from pbdn_pymc.tables.targets import check_weights
 
 NO_ROWS = {"X": np.zeros((1, 1)), "labels": np.zeros(1, np.int32), "weights": np.ones(1)}
@@ -63,6 +63,7 @@ def ishm(
     max_hyperplanes: int = 20,
     prior: Prior | None = None,
     feature_names: Sequence[str] | None = None,
+    dims: str | None = None,
 ) -> TensorVariable:
     """Declare an iSHM inside the current model, and return its rate for each row.
 
@@ -86,11 +87,14 @@ def ishm(
     prior : Prior, optional
     feature_names : sequence of str, optional
         Names for an array. By default the coordinates of a `pm.Data`'s second dimension.
+    dims : str, optional
+        The dimension of the rows. The rate is then recorded as `name`.
 
     Returns
     -------
     tensor of shape (rows,)
-        The positive rate ``softplus([1, X] @ beta.T) @ r``.
+        The positive rate ``softplus([1, X] @ beta.T) @ r``. If X comes from `pymc.dims`, it has a
+        named axis too.
     """
     prior = Prior() if prior is None else prior
     if not isinstance(prior, Prior):
@@ -103,7 +107,8 @@ def ishm(
         if inputs.encoder.sources:
             scaling = Scaling.of(values := evaluate(rows), constant=np.inf).tempered(values)
         dtype = pytensor.config.floatX
-        return _declare(rows, inputs.names, int(max_hyperplanes), prior, dtype, scaling)
+        rate = _declare(rows, inputs.names, int(max_hyperplanes), prior, dtype, scaling)
+    return with_dims(name, rate, X, dims)
 
 
 def ishm_model(

@@ -51,7 +51,7 @@ class Signed(NamedTuple):
 
 
 class Vector(NamedTuple):
-    """Standard normals. A sampler moves them along the network's trajectory, and not one by one."""
+    """Several standard normals."""
 
     free: str
     size: int

@@ -75,11 +75,17 @@ def labelled(values: np.ndarray, X: Any, name: str, axis: pd.Index | None) -> xr
 
 
 def joint_idata(
-    fit: Fit, X: Matrix | None, y: np.ndarray | None, extras: Extras, rng: np.random.Generator
+    fit: Fit,
+    X: Matrix | None,
+    labels: Any,
+    y: np.ndarray | None,
+    extras: Extras,
+    rng: np.random.Generator,
 ) -> xr.DataTree:
     """Return the joint network's draws. X adds the posterior predictive, and y the likelihood.
 
     X also adds "probes", the predictions for some of its rows, on which chains are compared.
+    `labels` is the index of its rows.
     """
     draws = cast(NetworkDraws, fit.weights)
     variables = {**fit.family.values(draws.hyperparameters), **draws.variables}
@@ -93,7 +99,9 @@ def joint_idata(
         groups["observed_data"] = {"y": y.copy()}
         groups["constant_data"] = copy.deepcopy(extras)
         groups["log_likelihood"] = {"y": pointwise - TIE_BREAK * rng.random(pointwise.shape)}
-    coords = {"feature": list(fit.inputs.network_names)}
+    coords: dict[str, Any] = {"feature": list(fit.inputs.network_names)}
+    if X is not None:
+        coords["row"] = labels.to_flat_index().to_numpy()
     idata = from_dict(
         {n: v for n, v in groups.items() if v},
         sample_dims=["chain", "draw"],

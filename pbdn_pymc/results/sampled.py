@@ -26,12 +26,14 @@ def predict_draws(idata: xr.DataTree, X: Any, *, name: str | None = None) -> xr.
     Returns
     -------
     xarray.DataArray of shape (chain, draw, row), or (chain, draw, row, output)
+        Its chains and draws are labelled as in `idata`.
     """
     found = find_submodel(idata, name)
     fit = found.fit()
     fit = replace(fit, family=Linked(outputs=fit.family.outputs, quantity=found.quantity))
     outputs = pd.RangeIndex(fit.family.outputs, name="output")
-    return labelled_draws(fit, X, outputs if len(outputs) > 1 else None).rename(found.name or "f")
+    draws = labelled_draws(fit, X, outputs if len(outputs) > 1 else None).rename(found.name or "f")
+    return draws.assign_coords({dim: idata["posterior"][dim].values for dim in ("chain", "draw")})
 
 
 def summary(idata: xr.DataTree, **options: Any) -> pd.DataFrame:
@@ -61,6 +63,6 @@ def summary(idata: xr.DataTree, **options: Any) -> pd.DataFrame:
     for each in found:
         for name, draws in traces_of(each).items():
             shown[name if name == "log_likelihood" else each.prefix + name] = xr.DataArray(
-                draws, dims=("chain", "draw")
+                draws, {dim: idata["posterior"][dim].values for dim in ("chain", "draw")}
             )
     return az.summary(xr.DataTree.from_dict({"posterior": xr.Dataset(shown)}), **options)

@@ -5,8 +5,9 @@ import pytest
 from scipy import special, stats
 
 from pbdn_pymc.deep.architecture import Architecture
-from pbdn_pymc.deep.chain import NetworkChain
+from pbdn_pymc.deep.chain import Adaptation, NetworkChain
 from pbdn_pymc.deep.density import Density, family_density
+from pbdn_pymc.deep.move import Tuning
 from pbdn_pymc.deep.sites import DeepSite
 from pbdn_pymc.outcomes.flexible import Flexible
 from pbdn_pymc.outcomes.terms import Form
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 X = np.linspace(-1.5, 1.5, 8)[:, None]
 Y = np.array([0.0, 0.0, 0.0, 0.7, 0.0, 0.0, 3.1, 1.2])  # a point mass, and a density
-FAMILY, NETWORK = Flexible.of(Y, {}), Architecture(1, (2,), 2, tails=None)
+FAMILY, NETWORK = Flexible.of(Y, {}), Architecture(1, (2,), 2)
 LIMIT = 4.0  # standard errors
 
 
@@ -54,7 +55,7 @@ def importance_score(count):
     density, data = family_density(FAMILY, Form(), rows)
     point = {name: np.array(each[weights.argmax()]) for name, each in drawn.items()} | data
     site, trace = DeepSite(("log_scale", "raw"), NETWORK), []
-    chain = NetworkChain([site], [site.move(X, point)], density, ["log_noise"], 0.8, rng)
+    chain = NetworkChain([site], [site.move(X, point)], density, Adaptation([Tuning()]), 0.8, rng)
     for draw in range(-100, count):
         if draw == 0:
             chain.stop_learning()

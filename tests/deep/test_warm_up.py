@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 import pbdn_pymc as pb
 from pbdn_pymc.deep.chain import NetworkChain
-from pbdn_pymc.deep.move import Tuning
+from pbdn_pymc.deep.mass import Mass
 from pbdn_pymc.numerics.pace import Pace
 
 
@@ -43,14 +43,6 @@ def test_a_slower_chain_gets_more_updates_which_stay_fixed_after_warm_up(correla
     assert kept in expected
 
 
-def test_a_divergence_lowers_the_ceiling_below_the_step():
-    tuning = Tuning(step=0.1, age=100)
-    tuning.back_off(diverged=True)
-    lowered = tuning.ceiling
-    tuning.back_off(diverged=False)
-    assert lowered < tuning.ceiling < 0.1
-
-
 @pytest.mark.parametrize("groups", [6, 30])
 def test_the_warm_start_does_not_collapse_the_spread_of_group_effects(groups):
     rng = np.random.default_rng(0)
@@ -60,9 +52,20 @@ def test_the_warm_start_does_not_collapse_the_spread_of_group_effects(groups):
         f = pb.pbdn("f", X, widths=[3])
         effect = pm.Normal("effect", 0, pm.HalfNormal("spread"), shape=groups)
         pm.Normal("y", f + effect[group], pm.HalfNormal("sigma"), observed=y)
-        step = pb.NetworkStep([model["f::raw"], model["f::log_scale"]], leapfrogs=2)
-    step.setup_chain(0, 5, 5)
-    start = model.initial_point()
-    point, _ = step.step(start)
-    assert point["sigma_log__"] != start["sigma_log__"]
+        step = pb.NetworkStep(leapfrogs=2)
+    point = (start := model.initial_point()).copy()
+    step._warm_start(step._new_chain(point), point)
+    assert point["sigma_log__"] < start["sigma_log__"]
     assert point["spread_log__"] == start["spread_log__"]
+
+
+@pytest.mark.parametrize("sizes", [[1, 2], [1, 2, 200]])
+def test_the_mass_finds_any_units_and_a_strong_correlation(sizes):
+    rng, size = np.random.default_rng(0), sum(sizes)
+    correlations, spreads = np.eye(size), 10 ** rng.uniform(-5, 5, size)
+    correlations[0, 1] = correlations[1, 0] = 0.9999
+    precision = np.linalg.inv(correlations) / np.outer(spreads, spreads)
+    mass = Mass.unit(sizes)
+    mass.fit(lambda x: -precision @ x, spreads * rng.normal(size=size), rng)
+    whitened = [mass.whiten(precision @ mass.shift(each)) for each in np.eye(size)]
+    np.testing.assert_allclose(whitened, np.eye(size), atol=1e-3)

@@ -290,18 +290,24 @@ def _pull(network: Circuit, geometry: Geometry, particle: Particle, slope: np.nd
 
 
 @kernel
+def kinetic_energy(network: Circuit, geometry: Geometry, particle: Particle) -> float:
+    """Set the velocity from the momentum, and return the kinetic energy."""
+    momentum, velocity, energy = particle.momentum, particle.by_weight[VELOCITY], 0.0
+    _precondition(network.blocks, geometry, momentum, _ALL, velocity)
+    for j in range(momentum.size):
+        energy += 0.5 * momentum[j] * velocity[j]
+    return energy
+
+
+@kernel
 def kick(
     network: Circuit, geometry: Geometry, particle: Particle, slope: np.ndarray, time: float
 ) -> float:
     """Push the momentum along the gradient for some time, and return the kinetic energy."""
     _pull(network, geometry, particle, slope)
-    momentum, work, energy = particle.momentum, particle.by_weight, 0.0
-    for j in range(momentum.size):
-        momentum[j] += time * work[GRADIENT, j]
-    _precondition(network.blocks, geometry, momentum, _ALL, work[VELOCITY])
-    for j in range(momentum.size):
-        energy += 0.5 * momentum[j] * work[VELOCITY, j]
-    return energy
+    for j in range(particle.momentum.size):
+        particle.momentum[j] += time * particle.by_weight[GRADIENT, j]
+    return kinetic_energy(network, geometry, particle)
 
 
 @kernel
