@@ -4,8 +4,8 @@ python -m models.benchmarks.causal DATA_FOLDER [--cases ...] [--methods ...] [--
 
 "ihdp" (25 sets) and "acic2016" (5) are in DATA_FOLDER/causal. They are fitted on the training rows,
 and scored on the test rows by the RMSE of each row's effect and the coverage of its 90% interval.
-"confounded" and "trial" (40 sets each) have 400 simulated rows, 20 columns and an effect of 0.5.
-They are scored by the error of the average effect, whose mean is the bias, and by its coverage.
+"confounded" (40 sets) has 400 simulated rows, 20 columns, poor overlap and an effect of 0.5.
+It is scored by the error of the average effect, whose mean is the bias, and by its coverage.
 BCF has 10 grow-from-root, 100 burn-in and 300 kept iterations. Each method fits its own propensity.
 Seconds are processor time for the fit, after a small fit that loads the compiled code.
 """
@@ -22,8 +22,7 @@ from scipy.special import expit
 import pbdn_pymc as pb
 from models.benchmarks.records import Ledger, parser
 
-SETS = {"ihdp": 25, "acic2016": 5, "confounded": 40, "trial": 40}
-SIMULATED = ("confounded", "trial")
+SETS = {"ihdp": 25, "acic2016": 5, "confounded": 40}
 
 
 class Study(NamedTuple):
@@ -43,11 +42,11 @@ def published(folder: Path, name: str, number: int) -> Study:
     return Study(X.iloc[train], treatment[train], y[train], X.iloc[test], effect[test])
 
 
-def simulated(name: str, number: int) -> Study:
+def simulated(number: int) -> Study:
     rng = np.random.default_rng(number)
     X = pd.DataFrame(rng.normal(size=(400, 20))).add_prefix("x")
     score = X.to_numpy().sum(axis=1) / np.sqrt(20)
-    treatment = rng.binomial(1, expit(2.5 * score * (name == "confounded")))
+    treatment = rng.binomial(1, expit(2.5 * score))
     return Study(X, treatment, rng.normal(0.5 * treatment - score), X, np.full(400, 0.5))
 
 
@@ -91,11 +90,11 @@ def main() -> None:
     ledger, folder = Ledger(args.results / "causal.csv"), args.data / "causal"
     warnings.simplefilter("ignore")
     if "pbdn" in args.methods:
-        pbdn(simulated("trial", 0), 0)
+        pbdn(simulated(0), 0)
     for name in args.cases:
         for number in range(min(SETS[name], args.sets)):
-            made_up = name in SIMULATED
-            study = simulated(name, number) if made_up else published(folder, name, number)
+            made_up = name == "confounded"
+            study = simulated(number) if made_up else published(folder, name, number)
             for method in args.methods:
                 key = {"case": name, "method": method, "set": number + 1}
                 if not ledger.has(**key):

@@ -113,7 +113,7 @@ def main() -> None:
     options.add_argument("--results", type=Path, default=RESULTS, help="folder to record in")
     options.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
     options.add_argument("--cohorts", type=int, default=15)
-    options.add_argument("--first", type=int, default=100, help="the first cohort's seed")
+    options.add_argument("--first", type=int, default=200, help="the first cohort's seed")
     args = options.parse_args()
     ledger = Ledger(args.results / "cohorts.csv")
     warnings.simplefilter("ignore")

@@ -40,7 +40,7 @@ def main() -> None:
     options.add_argument("--likelihood", default="auto")
     options.add_argument("--label", help="by default, the likelihood")
     options.add_argument("--sets", nargs="+", help="by default, all")
-    options.add_argument("--seeds", nargs="+", type=int, default=[4, 5, 6])
+    options.add_argument("--seeds", nargs="+", type=int, default=[6, 7])
     args = options.parse_args()
     ledger = Ledger(args.results / "quantities.csv")
     warnings.simplefilter("ignore")

@@ -198,7 +198,7 @@ def main() -> None:
     options.add_argument("--likelihoods", nargs="+", default=["auto", "normal"])
     options.add_argument("--outcomes", nargs="+", choices=OUTCOMES, default=OUTCOMES)
     options.add_argument("--columns", nargs="+", choices=COLUMNS, default=COLUMNS)
-    options.add_argument("--seeds", nargs="+", type=int, default=[1])
+    options.add_argument("--seeds", nargs="+", type=int, default=[2])
     args = options.parse_args()
     ledger = Ledger(args.results / "truths.csv")
     warnings.simplefilter("ignore")

@@ -21,7 +21,7 @@ from scipy.special import ndtri
 
 from pbdn_pymc.causal.treatment import EFFECT_SIGMA, Treatment
 from pbdn_pymc.deep.draws import NetworkDraws
-from pbdn_pymc.numerics.rows import chunks, dense
+from pbdn_pymc.numerics.rows import chunks, dense, probe_rows
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.training import Training
 
@@ -39,7 +39,10 @@ def targeted(fit: Fit, rows: Training, rng: np.random.Generator) -> Fit:
         X, extras = dense(rows.matrix[part]), {k: each[part] for k, each in rows.extras.items()}
         expected.append(terms.propensities(terms.expected(X), extras))
         functions.append(terms.centred(extras["treatment"], expected[-1]))
-    clever = terms.clever(rows.extras["treatment"], np.hstack(expected), rows.weights)
+    propensities = np.hstack(expected)
+    if "propensity_0" not in rows.extras:
+        propensities = _shrunk(propensities, terms.propensity, rows)
+    clever = terms.clever(rows.extras["treatment"], propensities, rows.weights)
     scores, slopes, variance = _equations(fit, rows, clever, basis := np.hstack(functions))
 
     # Stratified normal quantiles have a mean of exactly 0, so the noise moves no estimate.
@@ -54,6 +57,18 @@ def targeted(fit: Fit, rows: Training, rng: np.random.Generator) -> Fit:
         fit = _moved(fit, step / np.maximum(longest / LONGEST_STEP, 1))
         scores, slopes, _ = _equations(fit, rows, clever, basis)
     return fit
+
+
+def _shrunk(propensities: np.ndarray, model: Fit, rows: Training) -> np.ndarray:
+    """Pull fitted propensities (columns, rows) to their mean, as far as they vary only by chance.
+
+    In a randomised trial, weights that vary by chance would only add to the error.
+    """
+    draws = model.response_draws(rows.matrix[probe_rows(len(rows.y))])
+    draws = draws - draws.mean(axis=1, keepdims=True)
+    noise, signal = draws.var(axis=0).mean(), np.mean(draws.mean(axis=0) ** 2)
+    mean = propensities.mean(axis=1, keepdims=True)
+    return mean + (propensities - mean) * (1 - (noise / max(signal, noise, 1e-300)) ** 2)
 
 
 def _equations(
