@@ -228,8 +228,9 @@ class Dose(Treatment):
         # For normal residuals, the two limits of each side are about the same.
         below = quantiles(residuals[doses <= max(low, distinct[0])], 0.1).item() - noise
         above = quantiles(residuals[doses >= min(high, distinct[-1])], 0.9).item() + noise
-        limits = [min(below, -MOST_SIGMAS * noise), max(above, MOST_SIGMAS * noise)]
-        knots, reach = knots_of(others, 4)[1:-1], tuple(coarse(np.array(limits), noise, 4).tolist())
+        below, above = coarse(np.array([below, above]), noise, 4).tolist()
+        reach = min(below, -MOST_SIGMAS * noise), max(above, MOST_SIGMAS * noise)
+        knots = knots_of(others, 4)[1:-1]
         return cls(
             propensity, (low, high), answers, knots, spread, noise, high - low, common, reach
         )

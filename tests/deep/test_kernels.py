@@ -1,7 +1,5 @@
 """The compiled network against its declaration in PyMC."""
 
-from dataclasses import replace
-
 import numpy as np
 import pymc as pm
 import pytest
@@ -40,11 +38,8 @@ def test_the_float32_pass_agrees_with_float64(architecture, n_rows):
     "architecture", [*(Architecture(n, (5, 3), 2, ramps=(1, 1)) for n in (3, 60)), LOOKUPS]
 )
 def test_the_energy_and_its_gradient_are_the_declared_ones(architecture):
-    """The kernel's coordinates differ from the model's, so the energies differ by a Jacobian.
-
-    The kernel sees normal weights, since the step draws the variances behind the tails.
-    """
-    rng, architecture = np.random.default_rng(1), replace(architecture, tails=None)
+    """The kernel's coordinates differ from the model's, so the energies differ by a Jacobian."""
+    rng = np.random.default_rng(1)
     X, y = inputs_of(architecture, 30, rng), rng.normal(size=(30, 2))
     with pm.Model() as model:
         names = [str(v) for v in range(architecture.n_features)]
@@ -61,7 +56,7 @@ def test_the_energy_and_its_gradient_are_the_declared_ones(architecture):
         np.zeros(size, bool),
     )
     metric = move._metric_for(np.ones((30, 2)))
-    geometry, _ = move._start(state, metric, rng.normal(size=len(log_scale)))
+    geometry = move._start(state, metric, rng.normal(size=len(log_scale)))
     network, particle = move.circuit, move._particle
     start = particle.position.copy()
 

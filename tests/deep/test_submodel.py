@@ -81,7 +81,7 @@ def test_predictions_likelihoods_and_interventions(fitted):
 @pytest.mark.slow
 def test_prior_draws_are_of_about_the_size_of_a_standardised_outcome():
     """The expected quantiles, and the spread of their logs, are from 30 seeds of NumPy draws."""
-    expected, spread = np.array([1.57, 13.4, 41.7]), np.array([0.020, 0.055, 0.115])
+    expected, spread = np.array([1.16, 7.28, 19.8]), np.array([0.019, 0.045, 0.093])
     with pm.Model():
         f = pm.draw(pb.pbdn("f", X[:20]), 1500, random_seed=0, **PYTHON)
     found = np.quantile(np.abs(f), [0.5, 0.95, 0.99])
