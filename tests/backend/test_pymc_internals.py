@@ -23,7 +23,7 @@ from pbdn_pymc.backend.pymc_internals import being_assigned, run_chain
 @pytest.mark.parametrize(
     ("function", "names"),
     [
-        (mcmc.sample, {"nuts_sampler"}),
+        (mcmc.sample, {"nuts_sampler", "kwargs"}),
         (mcmc.assign_step_methods, {"model", "vars_to_assign"}),
         (mcmc.instantiate_steppers, {"selected_steps", "step_kwargs", "used_keys"}),
         (mcmc._sample_return, {"idata", "model"}),
@@ -38,6 +38,10 @@ def test_pymc_still_has_the_local_variables_that_we_read(function, names):
 def test_pymc_still_has_the_private_methods_that_we_override():
     assert hasattr(pm.Model, "_make_initial_point")
     assert list(inspect.signature(BlockedStep._progressbar_config).parameters) == ["n_chains"]
+
+
+def test_pymc_still_calls_the_convergence_checks_by_the_name_that_we_replace():
+    assert "run_convergence_checks" in mcmc._sample_return.__code__.co_names
 
 
 def test_pymc_still_has_the_limits_that_we_restate():
