@@ -21,7 +21,7 @@ from scipy.special import ndtri
 
 from pbdn_pymc.causal.treatment import EFFECT_SIGMA, Treatment
 from pbdn_pymc.deep.draws import NetworkDraws
-from pbdn_pymc.numerics.rows import chunks, dense, probe_rows
+from pbdn_pymc.numerics.rows import probe_rows
 from pbdn_pymc.results.fit import Fit
 from pbdn_pymc.tables.training import Training
 
@@ -34,16 +34,13 @@ LONGEST_STEP, LAST_STEP = 1.0, 1e-3
 
 def targeted(fit: Fit, rows: Training, rng: np.random.Generator) -> Fit:
     """Return the fit with each draw's constant effects corrected on the training rows."""
-    terms, count, functions, expected = cast(Treatment, fit.terms), fit.weights.count, [], []
-    for part in chunks(*rows.matrix.shape):
-        X, extras = dense(rows.matrix[part]), {k: each[part] for k, each in rows.extras.items()}
-        expected.append(terms.propensities(terms.expected(X), extras))
-        functions.append(terms.centred(extras["treatment"], expected[-1]))
-    propensities = np.hstack(expected)
+    terms, count = cast(Treatment, fit.terms), fit.weights.count
+    propensities = terms.propensities(terms.expected(rows.matrix), rows.extras)
+    basis = terms.centred(rows.extras["treatment"], propensities)
     if "propensity_0" not in rows.extras:
         propensities = _shrunk(propensities, terms.propensity, rows)
     clever = terms.clever(rows.extras["treatment"], propensities, rows.weights)
-    scores, slopes, variance = _equations(fit, rows, clever, basis := np.hstack(functions))
+    scores, slopes, variance = _equations(fit, rows, clever, basis)
 
     # Stratified normal quantiles have a mean of exactly 0, so the noise moves no estimate.
     normals = ndtri((np.array([rng.permutation(count) for _ in clever]).T + 0.5) / count)

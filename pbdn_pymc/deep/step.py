@@ -157,10 +157,8 @@ class NetworkStep(ShowsProgress, BlockedStep):
         """Return the next point, and its statistics."""
         point = {name: np.asarray(value) for name, value in point.items()}
         chain = self.chain = self.chain or self._new_chain(point)
-        chain.adaptation, chain.rng = (
-            self.adaptation,
-            self.rng,
-        )  # PyMC may restore them from a state
+        # PyMC may have restored these from a state.
+        chain.adaptation, chain.rng = self.adaptation, self.rng
         if chain.learns and not self.tune:
             chain.stop_learning()
             self._choose_steps()

@@ -30,12 +30,12 @@ class PBDN(Sampled):
     """`PBDNClassifier` describes the options and the attributes."""
 
     monotonic_cst: Any = None
-    criterion: str = "aic_eps"
+    criterion: str = Plan.criterion
     depth: int | None = None
-    max_depth: int = 10
-    max_hyperplanes: int = 20
+    max_depth: int = Plan.max_depth
+    max_hyperplanes: int = Plan.max_hyperplanes
     prior: Prior | None = None
-    sweeps: int = 2
+    sweeps: int = Plan.sweeps
     warm_start: bool = False
 
     _record = property(lambda self: self.stages_)
